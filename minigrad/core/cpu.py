@@ -1,0 +1,46 @@
+"""The NumPy backend: the reference for every shader, and the fallback."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from minigrad.core.backend import Backend, Call, register_backend
+from minigrad.core.value import Data, frozen
+
+
+class CpuBackend(Backend):
+    """Runs an op's NumPy body on read-only views of host data."""
+
+    name = "cpu"
+
+    def pin(self, data: Data) -> None:
+        """Host data needs no upload."""
+
+    @np.errstate(all="ignore")  # Infinities and NaNs are results, as they are in a shader.
+    def run(self, call: Call) -> Data:
+        """Compute the result of a call."""
+        op, out = call.op, call.out.data
+        arrays = [value.array() for value in call.inputs]
+        if op.in_place:
+            out = call.inputs[0].data
+            arrays[0] = _writable(out, arrays[0])
+        result = op.kernels["cpu"](*arrays, **call.attrs)
+        if op.in_place:
+            out.host, out.remote, out.backend = frozen(result), None, None
+            return out
+        result = op.conform(result, out.shape, out.dtype)
+        # Only a view of an input is read-only, and that input may later be overwritten in place.
+        out.host = frozen(result if result.flags.writeable else result.copy())
+        return out
+
+
+def _writable(data: Data, array: np.typing.NDArray[np.generic]) -> np.typing.NDArray[np.generic]:
+    if data.host is None:
+        return array.copy()
+    own = data.host.view()
+    own.setflags(write=True)
+    return own.reshape(array.shape)
+
+
+cpu = CpuBackend()
+register_backend(cpu)

@@ -1,0 +1,71 @@
+"""The one point that every kernel passes: shape rule, placement, choice of backend, hooks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from minigrad.core.backend import BACKENDS, Backend, Call
+from minigrad.core.cpu import cpu
+from minigrad.core.op import Attrs, Op, Registry
+from minigrad.core.state import state
+from minigrad.core.value import Data, Value, frozen
+
+Work = Callable[[], list[Data]]
+
+# A hook gets a kernel's name, its backend's name and the work, which it must run and whose result it must return.
+hooks: list[Callable[[str, str, Work], list[Data]]] = []
+
+
+def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> Value:
+    """Run `op`, or record it if a capture is under way. With `donate`, the first input may be overwritten."""
+    if op.is_view:
+        return Value(inputs[0].data, op.kernels["cpu"](inputs[0].layout, **attrs))
+    shape, dtype = op.infer(inputs, attrs)
+    if op.check is not None:
+        op.check(*inputs, **attrs)
+    if op.in_place and not (donate and _can_overwrite(inputs)):
+        inputs = [execute(Registry.ops["clone"], inputs[:1], {}), *inputs[1:]]
+    call = Call(op, inputs, attrs, Value(Data(shape, dtype, op.place(inputs, attrs))))
+    if not call.out.data.size:
+        call.out.data.host = frozen(np.empty(0, dtype))
+        return call.out
+    if state.trace is not None:
+        state.trace.record(call)
+        return call.out
+    backend = cpu if op.handoff and _small_and_on_host(inputs) else backend_for(call)
+    data = observed(op.name, backend.name, lambda: [backend.run(call)])[0] if hooks else backend.run(call)
+    return call.out if data is call.out.data else Value(data, call.out.layout)
+
+
+def backend_for(call: Call) -> Backend:
+    """The backend of the result's device if it can run this call, otherwise NumPy."""
+    backend = BACKENDS[call.out.data.device]
+    if backend.name not in call.op.kernels:
+        return cpu
+    if backend.dtypes is not None:
+        for value in (call.out, *call.inputs):
+            if value.dtype not in backend.dtypes:
+                return cpu
+    return backend
+
+
+def observed(name: str, backend: str, work: Work) -> list[Data]:
+    """Do `work` inside all hooks."""
+    for hook in tuple(hooks):
+        work = functools.partial(hook, name, backend, work)
+    return work()
+
+
+def _small_and_on_host(inputs: Sequence[Value]) -> bool:
+    limit = state.cpu_handoff
+    return limit > 0 and all(value.data.remote is None and value.size < limit for value in inputs)
+
+
+def _can_overwrite(inputs: Sequence[Value]) -> bool:
+    first = inputs[0]
+    if state.trace is not None and not first.data.is_placeholder:
+        return False  # A constant of the capture, which every replay needs afresh.
+    return first.is_whole and not first.data.shared and all(value.data is not first.data for value in inputs[1:])

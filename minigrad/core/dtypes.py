@@ -1,0 +1,61 @@
+"""Element types, which are NumPy's, and PyTorch's rules for mixing them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.core.state import state
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
+
+bool_: DType = np.dtype("bool")
+uint8: DType = np.dtype("uint8")
+int8: DType = np.dtype("int8")
+int16: DType = np.dtype("int16")
+int32: DType = np.dtype("int32")
+int64: DType = np.dtype("int64")
+float16: DType = np.dtype("float16")
+float32: DType = np.dtype("float32")
+float64: DType = np.dtype("float64")
+
+_SUPPORTED = {(d.kind, d.itemsize): d for d in (bool_, uint8, int8, int16, int32, int64, float16, float32, float64)}
+_SUPPORTED |= {("u", 2): int32, ("u", 4): int64}  # Widened without loss.
+KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def as_dtype(dtype: Any) -> DType:
+    """The supported dtype that `dtype` names, in native byte order."""
+    given = np.dtype(dtype)
+    found = _SUPPORTED.get((given.kind, given.itemsize))
+    if found is None:
+        raise TypeError(f"tensor: {given} data is not supported: give real numbers, as float32, int64 or bool")
+    return float64 if found is float32 and state.in_float64 else found
+
+
+def default_float() -> DType:
+    """The dtype that Python floats become."""
+    return float64 if state.in_float64 else float32
+
+
+def dtype_of_number(number: float) -> DType:
+    """The dtype of a tensor made from one Python or NumPy number."""
+    if isinstance(number, (bool, np.bool_)):
+        return bool_
+    return int64 if isinstance(number, (int, np.integer)) else default_float()
+
+
+def _promote_pair(a: DType, b: DType) -> DType:
+    if KIND_ORDER[a.kind] != KIND_ORDER[b.kind]:
+        return max(a, b, key=lambda dtype: KIND_ORDER[dtype.kind])
+    return a if a is b else as_dtype(np.promote_types(a, b))
+
+
+def promote(*tiers: Iterable[DType]) -> DType:
+    """The dtype of a mixed operation. A later tier (0-d tensors, then numbers) counts only if of a higher kind."""
+    winners = [functools.reduce(_promote_pair, tier) for tier in map(list, tiers) if tier]
+    return max(winners, key=lambda dtype: KIND_ORDER[dtype.kind])

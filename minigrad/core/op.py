@@ -1,0 +1,200 @@
+"""Op, the one record of an operation, and the registry of ops and their kernels."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+
+from minigrad.core.backend import BACKENDS
+from minigrad.core.dtypes import Array, DType
+from minigrad.core.layout import Shape
+from minigrad.core.value import Value
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+Kernel = Callable[..., Any]
+Attrs = dict[str, Any]
+
+
+class Rule(NamedTuple):
+    """The gradient for one input: a function, the names that it asks for, and those of them that are tensors."""
+
+    function: Callable[..., Tensor]
+    asks: tuple[str, ...]
+    saves: tuple[str, ...]
+
+
+class Op:
+    """An operation: a NumPy reference, a shape rule, a kernel per backend and a gradient rule per input.
+
+    Ops are made by `elementwise`, `reduction` and `shader`. Call one as you would its reference, on tensors.
+    """
+
+    __name__: str
+
+    handoff = False  # May run in NumPy when its inputs are small and still on the host.
+    in_place = False  # Its kernels overwrite the first input, which dispatch copies unless it is donated.
+    is_view = False  # It has no kernel: its body maps a layout to a layout.
+    domain: Any = None
+    kinks: Sequence[float] = ()
+    examples: Callable[[np.random.Generator], Sequence[tuple[Any, ...]]] | None = None
+    check: Callable[..., None] | None = None  # Looks at inputs that are on the host, and raises.
+
+    def __init__(self, reference: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, reference)
+        self.name = reference.__name__.lstrip("_") or "_"  # So that a wrapper can have the plain name.
+        self.parameters = inspect.signature(reference).parameters
+        for parameter in self.parameters.values():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise TypeError(f"{self.name}: {parameter} is not allowed: GLSL needs a name for every parameter")
+        self.inputs = tuple(name for name, p in self.parameters.items() if p.kind is not p.KEYWORD_ONLY)
+        self.attributes = tuple(name for name in self.parameters if name not in self.inputs)
+        self.defaults = {name: p.default for name, p in self.parameters.items() if p.default is not p.empty}
+        if not self.inputs:
+            raise TypeError(f"{self.name}: an op needs at least one positional parameter, for a tensor")
+        self.kernels: dict[str, Kernel] = {"cpu": reference}
+        self.rules: dict[str, Rule] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Run the op, and record it on the tape."""
+        raise NotImplementedError
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Op: ...
+    @overload
+    def __get__(self, instance: Tensor, owner: type | None = None) -> Callable[..., Tensor]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}({', '.join(self.parameters)})>"
+
+    def __reduce__(self) -> str:
+        return self.__name__  # Copied and pickled by name, like the function that it decorates.
+
+    def gradient(self, input: str) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+        """Declare the gradient rule for one input.
+
+        The rule's parameters name what it needs: `grad`, `out`, any input or attribute, or the shape of an
+        input `x` as `x_shape`. Only that is saved.
+        """
+        if input not in self.inputs:
+            raise ValueError(f"{self.name}.gradient: {input!r} is not an input: give one of {self.inputs}")
+
+        def declare(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+            asks = tuple(inspect.signature(function).parameters)
+            known = ("grad", "out", *self.parameters, *(f"{name}_shape" for name in self.inputs))
+            for name in asks:
+                if name not in known:
+                    raise TypeError(f"{self.name}: the rule for {input!r} asks for {name!r}: it may ask for {known}")
+                if name in ("grad", "out") and name in self.parameters:
+                    raise TypeError(f"{self.name}: rules reserve the name {name!r}: rename that parameter of the op")
+            self.rules[input] = Rule(function, asks, tuple(n for n in asks if n == "out" or n in self.inputs))
+            Registry.version += 1
+            return function
+
+        return declare
+
+    def bind(self, args: tuple[Any, ...], kwargs: Attrs) -> tuple[Sequence[Any], Attrs]:
+        """Sort the arguments of a call into inputs and attributes, and fill in the defaults."""
+        if len(args) == len(self.inputs) and tuple(kwargs) == self.attributes:
+            return args, kwargs
+        positional = dict(zip(self.parameters, args, strict=False))
+        given = self.defaults | positional | kwargs
+        if len(positional) < len(args) or positional.keys() & kwargs or given.keys() != self.parameters.keys():
+            got = ", ".join([f"{len(args)} positional arguments", *kwargs])
+            raise TypeError(f"{self.name}: takes ({', '.join(self.parameters)}), but got {got}")
+        return [given[name] for name in self.inputs], {name: given[name] for name in self.attributes}
+
+    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
+        """The shape and dtype of the result."""
+        raise NotImplementedError
+
+    def place(self, inputs: Sequence[Value], attrs: Attrs) -> str:
+        """The device of the result: that of the first input which is not on "cpu"."""
+        for value in inputs:
+            if value.data.device != "cpu":
+                return value.data.device
+        return "cpu"
+
+    def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
+        """What the reference returned, as the array that the shape rule promised."""
+        array = np.asarray(result, dtype)
+        if result is None or array.shape != shape:
+            got = "None" if result is None else f"shape {array.shape}"
+            raise RuntimeError(f"{self.name}: its NumPy body returned {got}: it must return shape {shape}")
+        return array
+
+    def pull(self, rule: Rule, arguments: Attrs, shapes: Sequence[Shape], attrs: Attrs) -> Tensor:
+        """Run a gradient rule."""
+        return rule.function(**arguments)
+
+
+class Registry:
+    """All declared ops. `version` counts changes, so that nothing cached outlives one."""
+
+    ops: dict[str, Op] = {}  # noqa: RUF012
+    version = 0
+
+
+def register(op: Op) -> None:
+    """List an op. It replaces its namesake from the same module, and stands beside one from another."""
+    namesake = Registry.ops.get(op.name)
+    if namesake is not None and namesake.__module__ != op.__module__:
+        op.name = f"{op.__module__}.{op.name}"
+    Registry.ops[op.name] = op
+    Registry.version += 1
+
+
+def list_ops() -> list[str]:
+    """The names of all declared ops."""
+    return sorted(Registry.ops)
+
+
+def get_op(op: str | Callable[..., Any]) -> Op:
+    """Look up an op by its name, or by the public function of that name."""
+    if isinstance(op, Op):
+        return op
+    name = op if isinstance(op, str) else getattr(op, "__name__", repr(op))
+    if name not in Registry.ops:
+        raise KeyError(f"there is no op {name!r}: list_ops() names them all, and other functions are built from those")
+    return Registry.ops[name]
+
+
+def list_kernels(backend: str | None = None) -> list[tuple[str, str]]:
+    """The (op name, backend) of every kernel, or of those of one backend."""
+    return sorted((name, key) for name, op in Registry.ops.items() for key in op.kernels if backend in (None, key))
+
+
+def get_kernel(op: str | Op, backend: str) -> Kernel:
+    """The kernel that runs `op` on `backend`."""
+    found = get_op(op)
+    if backend not in found.kernels:
+        raise KeyError(f"{found.name} has no {backend!r} kernel: it has {sorted(found.kernels)}")
+    return found.kernels[backend]
+
+
+def register_kernel(op: str | Op, backend: str, kernel: Kernel | str, *, replace: bool = False) -> None:
+    """Give `op` a kernel on `backend`. Replacing one takes `replace=True`.
+
+    For an elementwise op on "gl", the kernel may be just its new float32 expression.
+    """
+    found = get_op(op)
+    if isinstance(kernel, str) and hasattr(found.kernels.get(backend), "with_expression"):
+        kernel = found.kernels[backend].with_expression(kernel)  # type: ignore[attr-defined]
+    if backend not in BACKENDS:
+        raise ValueError(f"register_kernel: there is no backend {backend!r}: call register_backend first")
+    if found.is_view or not callable(kernel):
+        raise TypeError(
+            f"register_kernel: {found.name} cannot take {kernel!r}: give a function, for an op with kernels"
+        )
+    if backend in found.kernels and not replace:
+        raise ValueError(f"register_kernel: {found.name} has a {backend!r} kernel: pass replace=True to replace it")
+    found.kernels[backend] = kernel
+    Registry.version += 1
