@@ -1,0 +1,110 @@
+"""The OpenGL backend: from calls to schedules to executables, with a cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from minigrad.core.backend import Backend, Call, register_backend
+from minigrad.core.dtypes import Array
+from minigrad.core.state import state
+from minigrad.core.value import Data, Value
+from minigrad.gl import faults
+from minigrad.gl.context import Context, driver, on_context
+from minigrad.gl.elementwise import ElementwiseKernel
+from minigrad.gl.launcher import Executable, resident
+from minigrad.gl.memory import WIDTHS, download
+from minigrad.gl.program import ShaderError
+from minigrad.gl.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
+
+MAX_CACHED_CALLS = 2048
+MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
+
+
+def schedule_for(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> Schedule:
+    """The launches for one call, or for one followed by elementwise ones."""
+    first, *rest = calls
+    gl = Schedule(first.op, scalars)
+    kernel = first.op.kernels["gl"]
+    if isinstance(kernel, Fusible):
+        kernel.schedule(gl, first, Epilogue({data: Value(data) for data in outputs}, rest))
+    else:
+        kernel(gl, first.inputs[0] if first.op.in_place else first.out, *first.inputs, **first.attrs)
+    return gl
+
+
+class GlBackend(Backend):
+    """Runs kernels as compute shaders."""
+
+    name = "gl"
+    dtypes = frozenset(WIDTHS)
+
+    def __init__(self) -> None:
+        self._executables: dict[tuple[Any, ...], Executable] = {}
+
+    def start(self) -> None:
+        """Open the context."""
+        driver()
+        Context.used = True
+
+    def pin(self, data: Data) -> None:
+        """Upload `data`, unless its dtype has to stay on the host."""
+        if data.dtype in WIDTHS:
+            resident(data, self)
+
+    @on_context
+    def read(self, data: Data, extent: range) -> Array:
+        """Download part of resident data."""
+        faults.raise_if_any()
+        return download(data.remote, data.dtype, extent)
+
+    def run(self, call: Call) -> Data:
+        """Compute the result of a call. An eager call is a fused group of one."""
+        blocks = [value.data for value in call.inputs]
+        described = [(x.layout, x.dtype, x.data.size, _is_scalar(x.data)) for x in call.inputs]
+        key = (call.op, call.op.kernels["gl"], state.pack, state.tuning, *call.attrs.values(), *described)
+        executable = self._executables.get(key) or self._remember(key, call)
+        return executable(blocks)[0]
+
+    @on_context
+    def _remember(self, key: tuple[Any, ...], call: Call) -> Executable:
+        inputs = [value.data.placeholder() for value in call.inputs]
+        scalars = {data for data, value in zip(inputs, call.inputs, strict=True) if _is_scalar(value.data)}
+        call = call.on(inputs)
+        if len(self._executables) >= MAX_CACHED_CALLS:
+            del self._executables[next(iter(self._executables))]
+        executable = self._executables[key] = self.prepare([call], inputs, [call.out.data], scalars)
+        return executable
+
+    def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
+        """Whether these calls, of one size, can be one shader: elementwise ones, after at most one other."""
+        first, *rest = (call.op.kernels["gl"] for call in calls)
+        if not isinstance(first, Fusible) or not all(isinstance(kernel, ElementwiseKernel) for kernel in rest):
+            return False
+        if len(calls) > MAX_FUSED_CALLS or buffers > driver().max_blocks:
+            return False
+        return all(fits(x.data.size + ALIGNMENT, x.dtype) for call in calls for x in (call.out, *call.inputs))
+
+    @on_context
+    def prepare(self, calls: Sequence[Call], inputs: list[Data], outputs: list[Data], scalars: set[Data]) -> Executable:
+        """Compile the calls."""
+        name = "+".join(call.op.name for call in calls)
+        schedule = schedule_for(calls, outputs, scalars)
+        try:
+            return Executable(name, schedule, inputs, inputs[:1] if calls[0].op.in_place else outputs, self)
+        except ShaderError as error:
+            kernels = [call.op.kernels["gl"] for call in calls]
+            raise error.explain(name, [text for k in kernels for text in getattr(k, "written", ())]) from None
+
+    @on_context
+    def batch(self, work: Callable[[], Any]) -> Any:
+        """Do `work` without leaving the context between its kernels."""
+        return work()
+
+
+def _is_scalar(data: Data) -> bool:
+    return not data.shape and data.host is not None
+
+
+backend = GlBackend()
+register_backend(backend)

@@ -1,0 +1,167 @@
+// Float functions that are accurate and keep NaN on every driver. A shader gets only the paragraphs that it uses.
+// All of this must also be valid GLSL 3.30 and ES 3.00, apart from `precise`, because to_glsl exports it.
+
+#define INF uintBitsToFloat(0x7f800000u)
+
+#define NAN uintBitsToFloat(0x7fc00000u)
+
+// By the bits, because a driver may assume that there are no NaNs.
+bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+
+bool is_finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+
+float with_sign_of(float size, float x) {
+    return uintBitsToFloat(floatBitsToUint(abs(size)) | (floatBitsToUint(x) & 0x80000000u));
+}
+
+float larger(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
+
+float smaller(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, b); }
+
+float two_to(int n) { return intBitsToFloat((n + 127) << 23); }
+
+// Splits e^x into 2^n * (1 + result).
+float exp_parts(float x, out int n) {
+    float whole = roundEven(x * 1.442695041);
+    precise float r = (x - whole * 0.693359375) + whole * 2.12194440e-4;
+    n = int(whole);
+    return r + r * r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r / 5040.0)))));
+}
+
+float safe_exp(float x) {
+    int n;
+    float rest = exp_parts(clamp(x, -104.0, 89.0), n);
+    precise float y = (1.0 + rest) * two_to(n >> 1) * two_to(n - (n >> 1));
+    return is_nan(x) ? x : y;
+}
+
+float expm1(float x) {
+    int n;
+    float rest = exp_parts(clamp(x, -20.0, 89.0), n);
+    precise float y = (two_to(n - 1) * rest + (two_to(n - 1) - 0.5)) * 2.0;
+    return is_nan(x) ? x : y;
+}
+
+// log(1 + f), for f from -0.3 to 0.42.
+float log_near_one(float f) {
+    float s = f / (2.0 + f), z = s * s;
+    return f - s * (f - z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0)))));
+}
+
+// Splits log(x) into n * log(2) + result, for a positive x.
+float log_parts(float x, out float n) {
+    bool tiny = x < 1e-37;
+    int bits = floatBitsToInt(tiny ? x * 16777216.0 : x), power = (bits - 0x3f3504f3) >> 23;
+    n = float(power) - (tiny ? 24.0 : 0.0);
+    return log_near_one(intBitsToFloat(bits - (power << 23)) - 1.0);
+}
+
+float log_or_limit(float x, float y) { return x == 0.0 ? -INF : x < 0.0 ? NAN : is_finite(x) ? y : x; }
+
+float safe_log(float x) {
+    float n, rest = log_parts(x, n);
+    precise float y = (rest - n * 2.12194440e-4) + n * 0.693359375;
+    return log_or_limit(x, y);
+}
+
+float safe_log2(float x) {
+    float n, rest = log_parts(x, n);
+    return log_or_limit(x, n + rest * 1.442695041);
+}
+
+float log1p(float x) { return x > -0.29 && x < 0.41 ? log_near_one(x) : safe_log(1.0 + x); }
+
+float safe_sqrt(float x) { return x < 0.0 ? NAN : sqrt(x); }
+
+float safe_tanh(float x) {
+    float grown = expm1(2.0 * min(abs(x), 10.0));
+    return is_nan(x) ? x : with_sign_of(grown / (grown + 2.0), x);
+}
+
+float logistic(float x) {
+    float small = safe_exp(-abs(x));
+    return (x < 0.0 ? small : 1.0) / (1.0 + small);
+}
+
+float safe_pow(float x, float y) {
+    bool is_whole = y == floor(y), is_odd = is_whole && y * 0.5 != floor(y * 0.5);
+    // Small whole powers by squaring, so that 10^2 is exactly 100.
+    int n = int(min(abs(y), 128.0));
+    float square = abs(x), product = 1.0;
+    for (int bit = 0; bit < 7; bit++) {
+        product = ((n >> bit) & 1) == 1 ? product * square : product;
+        square *= square;
+    }
+    float size = is_whole && n < 128 ? (y < 0.0 ? 1.0 / product : product) : safe_exp(y * safe_log(abs(x)));
+    if (y == 0.0 || x == 1.0) return 1.0;
+    if (is_nan(x) || is_nan(y) || (x < 0.0 && is_finite(x) && !is_whole)) return NAN;
+    size = x == -1.0 ? 1.0 : size;
+    return is_odd ? with_sign_of(size, x) : size;
+}
+
+// Word i of the binary fraction 1 / 2pi, after one word of zeros.
+uint turn_bits(int i) {
+    return i == 1 ? 0x28be60dbu : i == 2 ? 0x9391054au : i == 3 ? 0x7f09d5f4u
+         : i == 4 ? 0x7d4d3770u : i == 5 ? 0x36d8a566u : i == 6 ? 0x4f10e410u : 0u;
+}
+
+// sin(|x| + quarters * pi / 2). The angle is reduced in integers, so any finite x is fine.
+float shifted_sine(float x, uint quarters) {
+    uint bits = floatBitsToUint(max(abs(x), 0.5)), mantissa = (bits & 0x7fffffu) | 0x800000u;
+    int place = int(bits >> 23) - 118, word = place >> 5, shift = place & 31;
+    uint high = (turn_bits(word) << shift) | (turn_bits(word + 1) >> 1 >> (31 - shift));
+    uint low = (turn_bits(word + 1) << shift) | (turn_bits(word + 2) >> 1 >> (31 - shift));
+    uint carry = mantissa * (low >> 24), turns = mantissa * high + (carry >> 8);
+    uint quadrant = (turns + 0x20000000u) >> 30;
+    float fraction = (float(carry & 255u) + float(mantissa) * float(low & 0xffffffu) / 16777216.0) / 256.0;
+    float r = (float(int(turns - (quadrant << 30))) + fraction) * 1.4629180793e-9;
+    r = abs(x) < 0.75 ? abs(x) : r;
+    quadrant = (abs(x) < 0.75 ? 0u : quadrant) + quarters;
+    float z = r * r;
+    float sine = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
+    float cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 - z / 3628800.0))));
+    float y = (quadrant & 1u) == 0u ? sine : cosine;
+    return !is_finite(x) ? NAN : (quadrant & 2u) == 0u ? y : -y;
+}
+
+float safe_sin(float x) { return shifted_sine(x, x < 0.0 ? 2u : 0u); }
+
+float safe_cos(float x) { return shifted_sine(x, 1u); }
+
+// A least-squares fit of erfc(x) e^(x^2) / t, where t = 1 / (1 + x / 2).
+float erfc(float x) {
+    float t = 1.0 / (1.0 + 0.5 * abs(x)), u = t - 0.5;
+    float fit = 0.510791372 + u * (0.687160835 + u * (0.558939111 + u * (0.145750022 + u * (-0.171870517
+        + u * (-0.103153773 + u * (0.0954769044 + u * (0.0490725573 - u * 0.0601892704)))))));
+    float tail = t * fit * safe_exp(-x * x);
+    return x < 0.0 ? 2.0 - tail : tail;
+}
+
+float erf(float x) {
+    float z = x * x;
+    float series = 1.0 + z * (-1.0 / 3.0 + z * (1.0 / 10.0 + z * (-1.0 / 42.0 + z * (1.0 / 216.0
+        + z * (-1.0 / 1320.0 + z * (1.0 / 9360.0 - z / 75600.0))))));
+    return abs(x) < 0.75 ? 1.128379167 * x * series : with_sign_of(1.0 - erfc(abs(x)), x);
+}
+
+// The exact remainder, with the sign of a: long division of the mantissas.
+float fmod(float a, float b) {
+    if (!is_finite(a) || is_nan(b) || b == 0.0) return NAN;
+    if (abs(a) < abs(b)) return a;
+    uvec2 bits = floatBitsToUint(abs(vec2(a, b))), power = max(bits >> 23, 1u), mantissa = bits - ((power - 1u) << 23);
+    uint rest = mantissa.x % mantissa.y;
+    for (int left = int(power.x - power.y); left > 0; left -= 8) rest = (rest << min(left, 8)) % mantissa.y;
+    int scale = int(power.y) - 150;
+    precise float size = float(rest) * two_to(scale >> 1) * two_to(scale - (scale >> 1));
+    return with_sign_of(size, a);
+}
+
+float floor_remainder(float a, float b) {
+    float rest = fmod(a, b);
+    return rest != 0.0 && (rest < 0.0) != (b < 0.0) ? rest + b : rest;
+}
+
+float floor_quotient(float a, float b) {
+    float rest = fmod(a, b);
+    return b == 0.0 ? a / b : roundEven((a - rest) / b) - float(rest != 0.0 && (rest < 0.0) != (b < 0.0));
+}
