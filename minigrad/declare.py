@@ -1,0 +1,266 @@
+"""The three ways to declare an op: `elementwise`, `reduction` and `shader`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.base import TensorBase
+from minigrad.core.convert import NUMBERS, as_operand, as_operands, common_dtype
+from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, default_float, float32, int64
+from minigrad.core.layout import Dims, Shape, as_dims, broadcast
+from minigrad.core.op import Attrs, Kernel, Op, Rule, register
+from minigrad.core.tape import apply
+from minigrad.core.value import Value
+from minigrad.gl.elementwise import ElementwiseKernel
+from minigrad.gl.reduce import Formulas, ReductionKernel
+from minigrad.gl.whole import WholeShader
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+Glsl = str | Mapping[DType, str]
+Declaration = Callable[[Callable[..., Any]], Op]
+Examples = Callable[[np.random.Generator], Sequence[tuple[Any, ...]]]
+
+_KINDS = {"b": bool_, "u": int64, "i": int64, "f": float32}
+
+
+def elementwise(
+    *,
+    glsl: Glsl,
+    helpers: str = "",
+    returns: DType | None = None,
+    masks: int = 0,
+    handoff: bool = False,
+    domain: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
+    kinks: Sequence[float] = (),
+) -> Declaration:
+    """Declare an op that maps broadcast inputs element by element. The decorated function is its NumPy reference.
+
+    Positional parameters are tensors, and keyword-only ones are attributes: floats, unless annotated int or bool.
+
+    glsl: one scalar expression over both. Inputs are promoted to float32, unless a dict has one for their dtype.
+    helpers: GLSL functions and constants for the expression.
+    returns: the dtype of the result, if it is not that of the inputs.
+    masks: how many leading inputs are bool, and take no part in promotion.
+    handoff: whether the op is cheap enough to run in NumPy on small host tensors.
+    domain, kinks: where `check_op` samples the inputs (a dict gives ranges by name), and the points it avoids.
+    """
+
+    def declare(reference: Callable[..., Any]) -> Op:
+        op = Elementwise(reference)
+        op.returns, op.masks, op.handoff = returns and as_dtype(returns), masks, handoff
+        op.domain, op.kinks = domain, kinks
+        op.dtypes = _by_dtype(op, glsl, helpers)
+        op.attribute_types = {name: _attribute_type(op, name) for name in op.attributes}
+        return _finish(op, ElementwiseKernel(op.dtypes, helpers, op.inputs, op.attribute_types))
+
+    return declare
+
+
+def reduction(
+    *,
+    identity: Glsl,
+    combine: Glsl,
+    each: str = "x",
+    finish: str = "total",
+    helpers: str = "",
+    domain: tuple[float, float] | None = None,
+) -> Declaration:
+    """Declare an op that reduces dimensions. Its reference is `f(x, *, dim)`, where `dim` is a tuple.
+
+    The op is called as `op(x, dim=None, keepdim=False)`. Its rules see `grad` and `out` with the dimensions kept.
+
+    identity: the GLSL result for no elements.
+    combine: joins `a` and `b`. It must be associative and commutative.
+    each: maps every element `x` beforehand.
+    finish: maps the `total`, and may use the `count` of elements.
+    """
+
+    def declare(reference: Callable[..., Any]) -> Op:
+        op = Reduction(reference)
+        if len(op.inputs) != 1 or op.attributes != ("dim",):
+            raise TypeError(f"{op.name}: the reference of a reduction must be defined as f(x, *, dim)")
+        op.domain, op.dtypes = domain, _by_dtype(op, combine, helpers)
+        identities = _by_dtype(op, identity, each, finish)
+        if identities.keys() != op.dtypes.keys():
+            raise TypeError(f"{op.name}: identity and combine must be given for the same dtypes")
+        formulas = {dtype: Formulas(identities[dtype], each, text, finish) for dtype, text in op.dtypes.items()}
+        return _finish(op, ReductionKernel(formulas, helpers))
+
+    return declare
+
+
+def shader(
+    *,
+    glsl: str | Kernel | None,
+    shape: Callable[..., Sequence[int]],
+    uniforms: Callable[..., Mapping[str, Any]] | None = None,
+    returns: DType | None = None,
+    in_place: bool = False,
+    check: Callable[..., None] | None = None,
+    examples: Examples | None = None,
+) -> Declaration:
+    """Declare any other op. Its functions below get the inputs, each with a `shape` and a `dtype`, and the attributes.
+
+    glsl: a whole compute shader, run with an invocation for each element of the result. It declares a buffer named
+        after each input and one named `result`, and may declare `threads` and any attribute as uniforms.
+        Or a function `(gl, out, *inputs, **attrs)` that adds several launches to a `Schedule`.
+    shape: gives the shape of the result, or raises.
+    uniforms: gives more uniforms by name. A `threads` among them sets the number of invocations.
+    returns: the dtype of the result, if it is not that of the first input.
+    in_place: whether the kernels overwrite the first input, which is then a copy unless nobody can see it.
+    check: raises if inputs that are on the host hold bad numbers.
+    examples: gives `check_op` some tuples of inputs, each with an optional dict of attributes at its end.
+    """
+
+    def declare(reference: Callable[..., Any]) -> Op:
+        op = Shader(reference)
+        op.shape_rule, op.returns, op.in_place = shape, returns and as_dtype(returns), in_place
+        op.check, op.examples = check, examples
+        return _finish(op, WholeShader(glsl, op.inputs, uniforms) if isinstance(glsl, str) else glsl)
+
+    return declare
+
+
+class Typed(Op):
+    """An op that computes in one dtype."""
+
+    dtypes: dict[DType, str]
+
+    def computes_in(self, dtype: DType) -> DType:
+        """`dtype` if the op takes its kind, otherwise the next kind up that it takes."""
+        if _KINDS[dtype.kind] in self.dtypes:
+            return dtype
+        for wider in int64, float32:
+            if wider in self.dtypes and KIND_ORDER[wider.kind] > KIND_ORDER[dtype.kind]:
+                return default_float() if wider is float32 else wider
+        raise TypeError(f"{self.name}: {dtype} is not supported: convert to {' or '.join(map(str, self.dtypes))}")
+
+
+class Elementwise(Typed):
+    """An op from `elementwise`."""
+
+    returns: DType | None
+    masks: int
+    attribute_types: dict[str, str]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Promote the inputs, then run the op."""
+        operands, attrs = self.bind(args, kwargs) if kwargs or self.attributes else (args, kwargs)
+        if attrs:
+            attrs = {name: self._attribute(name, value) for name, value in attrs.items()}
+        elif len(operands) != len(self.inputs):
+            self.bind(args, kwargs)
+        if not self.masks and float32 in self.dtypes:
+            for operand in operands:
+                if not isinstance(operand, TensorBase) or operand._cell.data.dtype is not float32:
+                    break
+            else:
+                return apply(self, operands, attrs)
+        for mask in operands[: self.masks]:
+            if (found := as_operand(self.name, mask).dtype) != bool_:
+                raise TypeError(f"{self.name}: the condition is {found}: give a bool tensor, such as x > 0")
+        dtype = self.computes_in(common_dtype(self.name, operands[self.masks :]))
+        dtypes = [bool_] * self.masks + [dtype] * (len(operands) - self.masks)
+        return apply(self, as_operands(self.name, operands, dtypes), attrs)
+
+    def _attribute(self, name: str, value: Any) -> float:
+        kind = self.attribute_types[name]
+        if not isinstance(value, NUMBERS) or (kind == "int" and not (value == int(value) and abs(value) < 2**31)):
+            raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
+        return float(value) if kind == "float" else int(value) if kind == "int" else bool(value)
+
+    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
+        """The broadcast shape."""
+        shape = inputs[0].shape
+        for value in inputs:
+            if value.shape != shape and value.shape:
+                shape = broadcast(self.name, *[value.shape for value in inputs])
+                break
+        return shape, self.returns or inputs[-1].dtype
+
+    def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
+        """A reference that ignores an input may return fewer dimensions."""
+        if result is not None and np.shape(result) != shape and np.size(result) <= math.prod(shape):
+            result = np.broadcast_to(result, shape)
+        return super().conform(result, shape, dtype)
+
+
+class Reduction(Typed):
+    """An op from `reduction`."""
+
+    def __call__(self, input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:  # type: ignore[override]
+        """Reduce `dim`, or all dimensions."""
+        x = as_operand(self.name, input)
+        dims = as_dims(self.name, dim, x.ndim)
+        result = apply(self, [x.to(self.computes_in(x.dtype))], {"dim": dims})
+        return result.reshape(_kept(x.shape, dims)) if keepdim else result
+
+    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
+        """The shape without the reduced dimensions."""
+        (x,) = inputs
+        return tuple([size for dim, size in enumerate(x.shape) if dim not in attrs["dim"]]), x.dtype
+
+    def pull(self, rule: Rule, arguments: Attrs, shapes: Sequence[Shape], attrs: Attrs) -> Tensor:
+        """Put the reduced dimensions back, so that `grad` and `out` broadcast against the input."""
+        for name in arguments.keys() & {"grad", "out"}:
+            arguments[name] = arguments[name].reshape(_kept(shapes[0], attrs["dim"]))
+        return rule.function(**arguments)
+
+    def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
+        """The reference may keep the reduced dimensions."""
+        fits = result is not None and np.size(result) == math.prod(shape)
+        return super().conform(np.reshape(result, shape) if fits else result, shape, dtype)
+
+
+class Shader(Op):
+    """An op from `shader`."""
+
+    shape_rule: Callable[..., Sequence[int]]
+    returns: DType | None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Run the op on the inputs as they are."""
+        operands, attrs = self.bind(args, kwargs)
+        attrs = {name: tuple(value) if isinstance(value, list) else value for name, value in attrs.items()}
+        return apply(self, [as_operand(self.name, operand) for operand in operands], attrs)
+
+    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
+        """What the shape rule says."""
+        return tuple(map(operator.index, self.shape_rule(*inputs, **attrs))), self.returns or inputs[0].dtype
+
+
+def _kept(shape: Shape, dims: Sequence[int]) -> Shape:
+    return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
+
+
+def _by_dtype(op: Op, glsl: Glsl, *other_text: str) -> dict[DType, str]:
+    given = dict(glsl) if isinstance(glsl, Mapping) else {float32: glsl}
+    if not given or not all(isinstance(text, str) for text in (*given.values(), *other_text)):
+        raise TypeError(f"{op.name}: GLSL must be a string, or a dict from dtypes to strings")
+    if not all(text.strip() for text in given.values()) or not set(map(np.dtype, given)) <= set(_KINDS.values()):
+        raise ValueError(f"{op.name}: give a GLSL expression for float32, int64 or bool")
+    return {_KINDS[np.dtype(dtype).kind]: text for dtype, text in given.items()}
+
+
+def _attribute_type(op: Op, name: str) -> str:
+    parameter = op.parameters[name]
+    if name in op.defaults and not isinstance(parameter.default, NUMBERS):
+        raise TypeError(f"{op.name}: attribute {name!r} defaults to {parameter.default!r}: a uniform must be a number")
+    if parameter.annotation in (bool, "bool") or isinstance(parameter.default, bool):
+        return "bool"
+    return "int" if parameter.annotation in (int, "int") else "float"
+
+
+def _finish(op: Op, kernel: Kernel | None) -> Op:
+    """Nothing can fail after this, so a failed declaration leaves the registry as it was."""
+    if kernel is not None:
+        op.kernels["gl"] = kernel
+    register(op)
+    return op

@@ -1,0 +1,178 @@
+"""New tensors. Each function takes `dtype`, `device` and `requires_grad`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+from typing_extensions import Unpack
+
+from minigrad.core.backend import as_device
+from minigrad.core.base import is_tensor, wrap
+from minigrad.core.convert import NUMBERS, scalar, to_array
+from minigrad.core.dtypes import Array, DType, as_dtype, default_float, dtype_of_number, int64
+from minigrad.core.layout import Shape, as_ints
+from minigrad.core.value import from_array
+from minigrad.ops.convert import clone, pinned, to
+from minigrad.ops.views import expand
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+class Options(TypedDict, total=False):
+    """What every constructor takes."""
+
+    dtype: Any
+    device: str | None
+    requires_grad: bool
+
+
+def construct(
+    build: Callable[[DType, str], Tensor],
+    like: Tensor | DType,
+    /,
+    dtype: Any = None,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Settle the options, whose defaults come from `like`, and build a tensor."""
+    default = like if isinstance(like, np.dtype) else like.dtype
+    place = as_device(device) if device is not None or not is_tensor(like) else like._cell.data.device
+    result = build(default if dtype is None else as_dtype(dtype), place)
+    if requires_grad:
+        result.requires_grad = True
+    return result if device is None else pinned(result)
+
+
+def as_shape(op: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
+    """A shape given size by size, as one sequence, or as the keyword `size`."""
+    shape = as_ints(op, sizes if size is None else (*sizes, size))
+    if min(shape, default=0) < 0:
+        raise RuntimeError(f"{op}: shape {shape} has a negative size")
+    return shape
+
+
+def _from_host(array: Array, like: Tensor | DType, options: Options) -> Tensor:
+    return construct(lambda dtype, device: wrap(from_array(array.astype(dtype, copy=False), device)), like, **options)
+
+
+def tensor(data: Any, dtype: Any = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
+    """A copy of a number, nested lists, an array or a tensor. Python floats become float32; arrays keep their dtype."""
+    if is_tensor(data):
+        source = data.detach()
+        return construct(lambda dtype, device: clone(to(source, device, dtype)), data, dtype, device, requires_grad)
+    array = to_array(data, dtype)
+    return _from_host(array, as_dtype(array.dtype), {"device": device, "requires_grad": requires_grad})
+
+
+def as_tensor(data: Any, dtype: Any = None, device: str | None = None) -> Tensor:
+    """Like `tensor`, but a tensor is only converted, and stays on the tape."""
+    return to(data, device=device, dtype=dtype) if is_tensor(data) else tensor(data, dtype, device)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A copy of an array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an array, got {type(ndarray).__name__}: use tensor()")
+    return tensor(ndarray)
+
+
+def _filled(shape: Shape, number: Any, like: Tensor | DType, options: Options) -> Tensor:
+    number = number.item() if is_tensor(number) else number
+    if not isinstance(number, NUMBERS):
+        raise TypeError(f"full: fill_value is a {type(number).__name__}: give a real number")
+
+    def build(dtype: DType, device: str) -> Tensor:
+        one = wrap(scalar(number, dtype, device))  # type: ignore[arg-type]
+        return clone(expand(one, shape)) if shape else one
+
+    return construct(build, like, **options)
+
+
+def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """A tensor filled with one number."""
+    return _filled(as_shape("full", [size]), fill_value, dtype_of_number(fill_value), options)
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros."""
+    return _filled(as_shape("zeros", sizes, size), 0, default_float(), options)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of ones."""
+    return _filled(as_shape("ones", sizes, size), 1, default_float(), options)
+
+
+def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """`full`, with the shape, dtype and device of `input`."""
+    return _filled(input._layout.shape, fill_value, input, options)
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`zeros`, with the shape, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`ones`, with the shape, dtype and device of `input`."""
+    return full_like(input, 1, **options)
+
+
+def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
+    return _filled(as_shape("new_full", [size]), fill_value, self, options)
+
+
+def new_zeros(self: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """`zeros`, with this tensor's dtype and device."""
+    return _filled(as_shape("new_zeros", sizes, size), 0, self, options)
+
+
+def new_ones(self: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """`ones`, with this tensor's dtype and device."""
+    return _filled(as_shape("new_ones", sizes, size), 1, self, options)
+
+
+def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
+    """`tensor`, with this tensor's dtype and device."""
+    return _from_host(to_array(data, options.get("dtype") or self.dtype), self, options)
+
+
+def positions(like: Tensor, count: int, trailing: int = 0) -> Tensor:
+    """0 up to `count`, followed by `trailing` dimensions of size 1, on the device of `like`."""
+    return wrap(from_array(np.arange(count, dtype=int64).reshape(count, *[1] * trailing), like._cell.data.device))
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """An identity matrix."""
+    return _from_host(np.eye(*as_shape("eye", (n, n if m is None else m)), dtype=bool), default_float(), options)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+    """The numbers from `start` up to but not including `end`. One argument is the end."""
+    given = (0, start, step) if end is None else (start, end, step)
+    start, end, step = (number.item() if hasattr(number, "item") else number for number in given)
+    if not step or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
+    if all(isinstance(number, int) for number in (start, end, step)):
+        return _from_host(start + np.arange(len(range(start, end, step)), dtype=int64) * step, int64, options)
+    return _from_host(start + np.arange(math.ceil((end - start) / step)) * step, default_float(), options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`."""
+    return _from_host(np.linspace(float(start), float(end), *as_shape("linspace", [steps])), default_float(), options)
+
+
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Coordinate grids from vectors. "xy" swaps the first two dimensions."""
+    vectors = list(tensors[0] if len(tensors) == 1 and not is_tensor(tensors[0]) else tensors)
+    if indexing not in ("ij", "xy") or any(vector.ndim > 1 for vector in vectors):
+        raise RuntimeError(f'meshgrid: give vectors, and indexing "ij" or "xy" (got {indexing!r})')
+    shape = [vector.numel() for vector in vectors]
+    grids = [vector.reshape(-1, *[1] * (len(shape) - dim - 1)).expand(shape) for dim, vector in enumerate(vectors)]
+    return tuple(grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids)

@@ -1,0 +1,260 @@
+"""Random numbers. Each draw hashes a key with the positions of its elements, so every backend gets the same."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import operator
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from typing_extensions import Self, Unpack
+
+from minigrad.core.base import is_tensor, wrap
+from minigrad.core.convert import scalar
+from minigrad.core.dtypes import Array, DType, default_float, float32, int64
+from minigrad.core.layout import Shape, broadcast
+from minigrad.core.trace import live
+from minigrad.core.value import Value
+from minigrad.declare import elementwise, shader
+from minigrad.gl.schedule import Schedule, halves, part, reachable, window
+from minigrad.gl.text import shader_file
+from minigrad.ops.arrange import cat
+from minigrad.ops.checks import forbid
+from minigrad.ops.creation import Options, as_shape, construct
+from minigrad.ops.write import assign
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+_lock = threading.Lock()
+
+
+class Generator:
+    """A stream of random numbers: a seed, and a count of the draws so far."""
+
+    def __init__(self) -> None:
+        self._seed, self._draws = secrets.randbits(63), 0
+
+    def manual_seed(self, seed: int) -> Self:
+        """Start the stream that `seed` names."""
+        restarted = {"_seed": operator.index(seed), "_draws": 0}
+
+        def restart() -> list[Value]:
+            vars(self).update(restarted)
+            return []
+
+        live(restart, vars(self))
+        return self
+
+    def initial_seed(self) -> int:
+        """The seed."""
+        return self._seed
+
+    def get_state(self) -> dict[str, int]:
+        """Where the stream is, for `set_state` or a checkpoint."""
+        return {"seed": self._seed, "draws": self._draws}
+
+    def set_state(self, state: dict[str, int]) -> None:
+        """Go on from what `get_state` returned."""
+        self._seed, self._draws = state["seed"], state["draws"]
+
+    def _next_key(self) -> int:
+        with _lock:
+            self._draws += 1
+            text = f"{self._seed} {self._draws}"
+        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little", signed=True)
+
+
+default_generator = Generator()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator, which also initialises layers, drops out and shuffles."""
+    return default_generator.manual_seed(seed)
+
+
+def get_rng_state() -> dict[str, int]:
+    """The state of the default generator. Save it to resume dropout and shuffling exactly."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: dict[str, int]) -> None:
+    """Restore what `get_rng_state` returned."""
+    default_generator.set_state(new_state)
+
+
+def _launch(gl: Schedule, out: Value, key: Value, *, shape: Shape) -> None:
+    flat = gl.reshape(out, (out.size,))
+    if not reachable(flat):
+        for span in halves(out.size):
+            _launch(gl, part(flat, 0, span), key, shape=shape)
+        return
+    result = window(flat)
+    bindings = {"key": key, "result": result, "first": flat.layout.offset, "offset": result.layout.offset // 4}
+    gl.launch(shader_file("uniform"), -(-out.size // 4), bindings, work=4)
+
+
+def _scramble(x: Array) -> Array:
+    """Chris Wellons's lowbias32 hash."""
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return x ^ (x >> 16)
+
+
+@shader(
+    glsl=_launch,
+    shape=lambda key, shape: shape,
+    returns=float32,
+    examples=lambda rng: [(np.array(-7), {"shape": (3, 5)})],
+)
+def uniform(key: Array, *, shape: Shape) -> Array:
+    """Multiples of 2^-24 from 0 up to 1, which depend only on the int64 key."""
+    high, low = map(np.uint32, divmod(int(key) % 2**64, 2**32))
+    bits = _scramble(_scramble(np.arange(math.prod(shape), dtype=np.uint32) + low) ^ high)
+    return ((bits >> 8).astype(float32) / 2**24).reshape(shape)
+
+
+@elementwise(glsl="sqrt(-2.0 * log(1.0 - u)) * cos(6.283185307 * v)", domain=(0.0, 0.99))
+def box_muller(u: Array, v: Array) -> Array:
+    """A normal number from two uniform ones."""
+    return np.asarray(np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * math.pi * v))
+
+
+def _uniform(shape: Shape, device: str, generator: Generator | None) -> Tensor:
+    stream = generator or default_generator
+    (key,) = live(lambda: [scalar(stream._next_key(), int64, device)], vars(stream))
+    return uniform(wrap(key), shape=shape)
+
+
+def _normal(shape: Shape, device: str, generator: Generator | None) -> Tensor:
+    return box_muller(_uniform(shape, device, generator), _uniform(shape, device, generator))
+
+
+def _floats(
+    draw: Callable[..., Tensor], shape: Shape, like: Any, generator: Generator | None, options: Options
+) -> Tensor:
+    def build(dtype: DType, device: str) -> Tensor:
+        if dtype.kind != "f":
+            raise TypeError(f"rand: cannot draw {dtype} numbers from a continuous distribution: use randint")
+        return draw(shape, device, generator).to(dtype)
+
+    return construct(build, like, **options)
+
+
+def rand(
+    *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Uniform numbers from 0 up to 1."""
+    return _floats(_uniform, as_shape("rand", sizes, size), default_float(), generator, options)
+
+
+def randn(
+    *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Standard normal numbers."""
+    return _floats(_normal, as_shape("randn", sizes, size), default_float(), generator, options)
+
+
+def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """`rand`, with the shape, dtype and device of `input`."""
+    return _floats(_uniform, input._layout.shape, input, generator, options)
+
+
+def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """`randn`, with the shape, dtype and device of `input`."""
+    return _floats(_normal, input._layout.shape, input, generator, options)
+
+
+def _bits(shape: Shape, device: str, generator: Generator | None, draws: int = 2) -> Tensor:
+    """Integers of 24 random bits for each draw."""
+    bits = (_uniform(shape, device, generator) * 2.0**24).long()
+    return bits if draws == 1 else _bits(shape, device, generator, draws - 1) * 2**24 + bits
+
+
+def randint(
+    low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Integers from `low` up to but not including `high`. `low` may be left out."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    shape, (low, high) = as_shape("randint", [size]), map(operator.index, (low, high))
+    if not 0 < high - low < 2**63:
+        raise RuntimeError(f"randint: there must be between 1 and 2^63 integers from {low} up to {high}")
+
+    def build(dtype: DType, device: str) -> Tensor:
+        bits = _bits(shape, device, generator, 2 if high - low < 2**24 else 3) & (2**63 - 1)
+        return (bits % (high - low) + low).to(dtype)
+
+    return construct(build, int64, **options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers from 0 up to `n`, in random order."""
+    shape = as_shape("randperm", [n])
+    return construct(lambda dtype, device: _bits(shape, device, generator).argsort().to(dtype), int64, **options)
+
+
+def normal(
+    mean: Any, std: Any = 1.0, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Normal numbers. `mean` and `std` are tensors, or numbers with a `size`."""
+    tensors = [x for x in (mean, std) if is_tensor(x)]
+    shape = as_shape("normal", [size]) if size is not None else broadcast("normal", *[x._layout.shape for x in tensors])
+
+    def draw(shape: Shape, device: str, generator: Generator | None) -> Tensor:
+        return (_normal(shape, device, generator) * std + mean).detach()  # type: ignore[no-any-return]
+
+    return _floats(draw, shape, tensors[0] if tensors else default_float(), generator, options)
+
+
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probabilities in `input`, otherwise 0."""
+    return (rand_like(input, generator=generator) < input).to(input.dtype)
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Draw positions in proportion to a vector of weights, or to each row of them."""
+    if input.ndim not in (1, 2) or num_samples < 1 or (not replacement and num_samples > input.shape[-1]):
+        raise RuntimeError(
+            f"multinomial: cannot draw {num_samples} from shape {input.shape} (replacement={replacement})"
+        )
+    weights = input.detach().float()
+    is_valid = (weights.isfinite() & (weights >= 0)).all(-1) & (weights > 0).any(-1)
+    forbid(~is_valid, "multinomial: weights must be finite and not negative, and each row needs one above 0")
+
+    def race(weights: Tensor) -> Tensor:
+        """Each weight over an exponential time: the highest wins with just the right probability."""
+        return weights / (-(-rand_like(weights, generator=generator)).log1p()).clamp_min(1e-9)
+
+    if not replacement:
+        return race(weights).topk(num_samples).indices
+    step = max(2**22 // weights.numel(), 1)  # Keeps the races in little memory.
+    counts = [min(step, num_samples - done) for done in range(0, num_samples, step)]
+    return cat([race(weights.unsqueeze(-2).expand(*weights.shape[:-1], n, -1)).argmax(-1) for n in counts], -1)
+
+
+def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None) -> Tensor:
+    """Fill with uniform numbers from `a` up to `b`."""
+    if a > b:
+        raise RuntimeError(f"uniform_: the lower bound {a} is above the upper bound {b}")
+    return assign("uniform_", self, rand_like(self, generator=generator) * (b - a) + a, is_temporary=True)
+
+
+def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with normal numbers."""
+    if std < 0:
+        raise RuntimeError(f"normal_: std is {std}: it cannot be negative")
+    return assign("normal_", self, randn_like(self, generator=generator) * std + mean, is_temporary=True)
+
+
+def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with 1 with probability `p`, otherwise 0."""
+    return assign("bernoulli_", self, rand_like(self, dtype=float32, generator=generator) < p, is_temporary=True)

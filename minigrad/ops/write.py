@@ -1,0 +1,141 @@
+"""Writing in place. A write computes new data and rebinds the cell, so nothing that was saved can change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.base import TensorBase, is_tensor, wrap, write_lock
+from minigrad.core.convert import NUMBERS, as_operand, scalar
+from minigrad.core.dtypes import KIND_ORDER, Array
+from minigrad.core.layout import Layout, expands_to
+from minigrad.core.state import Override, state
+from minigrad.core.tape import apply
+from minigrad.core.value import Value
+from minigrad.declare import shader
+from minigrad.gl.schedule import Schedule
+from minigrad.ops.common import sample
+from minigrad.ops.convert import clone, convert
+from minigrad.ops.views import contiguous, expand, reshape, strided
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+def _launch_write(gl: Schedule, out: Value, x: Value, source: Value, *, layout: Layout, was_blank: bool) -> None:
+    gl.call(clone, source, out=Value(out.data, layout))
+
+
+@shader(
+    glsl=_launch_write,
+    shape=lambda x, source, **_: x.shape,
+    in_place=True,
+    examples=lambda rng: [
+        (sample(rng, 5, 8), sample(rng, *layout.shape), {"layout": layout})
+        for layout in (Layout((2, 4), (8, 1), 4), Layout((5,), (8,), 3), Layout((7,), (1,), 8))
+    ],
+)
+def write(x: Array, source: Array, *, layout: Layout, was_blank: bool = False) -> Array:
+    """`x` with the elements at `layout` replaced. `was_blank` promises that no gradient flows through those."""
+    strides = [stride * x.itemsize for stride in layout.strides]
+    if source.size:
+        np.ndarray(layout.shape, x.dtype, x, layout.offset * x.itemsize, strides)[...] = source
+    return x
+
+
+write.handoff = True
+write.gradient("source")(lambda grad, layout: strided(contiguous(grad), layout=layout))
+
+
+@write.gradient("x")
+def _(grad: Tensor, layout: Layout, was_blank: bool) -> Tensor:
+    return grad if was_blank else write(grad, grad.new_zeros(()).expand(layout.shape), layout=layout)
+
+
+def _storage(root: Tensor) -> Tensor:
+    """All of the data in a tensor's cell, with the tensor's history."""
+    value = root._value
+    if value.is_whole:
+        return root
+    everything = wrap(Value(value.data))
+    if state.grad_enabled and root.requires_grad:
+        return write(everything, root, layout=root._layout)
+    return everything
+
+
+TensorBase.view_of = staticmethod(
+    Override(grad_enabled=True)(lambda base, layout: strided(_storage(base), layout=layout))
+)
+
+
+def writable_root(op: str, target: Tensor) -> Tensor:
+    """The tensor whose history a write to `target` changes. Raises if the write is not allowed."""
+    base = target._base
+    root = base if base is not None and base._cell is target._cell else target
+    if state.grad_enabled and root.requires_grad and root.is_leaf:
+        raise RuntimeError(f"{op}: a leaf that requires grad cannot be changed in place: do it under no_grad()")
+    shape, strides, _ = target._layout
+    if 0 in strides and any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
+        raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
+    return root
+
+
+def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> Tensor:
+    """Write `source` over `target`. The data of a temporary may be taken over."""
+    root = writable_root(op, target)
+    data, shape = target._cell.data, target._layout.shape
+    if isinstance(source, NUMBERS):
+        source = wrap(scalar(source, data.dtype, data.device))  # type: ignore[arg-type]
+    source = convert(as_operand(op, source), data.device, data.dtype)
+    if source._layout.shape != shape:
+        if not expands_to(source._layout.shape, shape):
+            raise RuntimeError(f"{op}: cannot write shape {source.shape} into {shape}: it must broadcast to that")
+        source = expand(source, shape)
+    if not target._layout.size:
+        return target
+    recording = state.grad_enabled and (root.requires_grad or source.requires_grad)
+    if source._cell is target._cell and source._layout == target._layout and not recording:
+        return target  # The second half of `x[i] += 1`.
+
+    with write_lock:
+        if target._value.is_whole and (not recording or source.requires_grad):
+            result = source if source._value.is_whole else clone(source)
+            result._value.data.shared |= result is source and not is_temporary
+            result = reshape(result, -1) if recording else result
+        else:
+            result = apply(write, [_storage(root), source], {"layout": target._layout, "was_blank": False}, donate=True)
+        root._touch()
+        target._rebind(result._value.data)
+        if recording:
+            _replace_history(root, strided(result, layout=root._layout))
+    return target
+
+
+def _replace_history(root: Tensor, new: Tensor) -> None:
+    old, root._node = root._node, new._node
+    if old is not None and new._node is not None:
+        new._node.keeper, old.keeper = old.keeper, None  # retain_grad follows the tensor.
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The underscore form of a function: it writes the result over its first argument."""
+    name = f"{function.__name__.strip('_')}_"
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        with write_lock:
+            result = function(self, *args, **kwargs)
+            if (
+                result._layout.shape != self._layout.shape
+                or KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
+            ):
+                raise RuntimeError(
+                    f"{name}: the result is {result.dtype} {result.shape}, which does not fit in "
+                    f"{self.dtype} {self.shape}: use the form that returns a new tensor"
+                )
+            is_new = not any(is_tensor(x) and x._cell is result._cell for x in (self, *args, *kwargs.values()))
+            return assign(name, self, result, is_new)
+
+    method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
+    return method
