@@ -1,0 +1,186 @@
+"""minigrad: a small autograd framework whose forward and gradient kernels are OpenGL shaders."""
+
+from math import e, inf, nan, pi
+
+from minigrad.tensor import BoolTensor, DoubleTensor, FloatTensor, LongTensor, Tensor  # isort: skip
+from minigrad import autograd, cuda, gl, linalg, testing
+from minigrad.autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from minigrad.core.backend import Backend, device, get_default_device, register_backend, set_default_device
+from minigrad.core.base import Size, is_tensor
+from minigrad.core.dtypes import DType as dtype
+from minigrad.core.dtypes import bool_ as bool
+from minigrad.core.dtypes import float16, float32, float64, int8, int16, int32, int64, uint8
+from minigrad.core.op import Op, get_kernel, get_op, list_kernels, list_ops, register_kernel
+from minigrad.core.state import settings
+from minigrad.declare import elementwise, reduction, shader
+from minigrad.ops.activations import elu, elu_grad, identity, leaky_relu, relu, relu6, sigmoid, step, tanh
+from minigrad.ops.arithmetic import (
+    abs,
+    add,
+    addcdiv,
+    addcmul,
+    ceil,
+    clamp,
+    clamp_max,
+    clamp_min,
+    div,
+    floor,
+    floor_divide,
+    fmod,
+    lerp,
+    maximum,
+    minimum,
+    mul,
+    neg,
+    remainder,
+    round,
+    sign,
+    sub,
+    trunc,
+)
+from minigrad.ops.arithmetic import clamp as clip
+from minigrad.ops.arrange import cat, diag, diag_embed, flip, hstack, repeat_interleave, roll, stack, tril, triu, vstack
+from minigrad.ops.arrange import cat as concat
+from minigrad.ops.convert import clone
+from minigrad.ops.creation import (
+    arange,
+    as_tensor,
+    eye,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from minigrad.ops.creation import zeros as empty
+from minigrad.ops.creation import zeros_like as empty_like
+from minigrad.ops.einsum import einsum
+from minigrad.ops.functions import (
+    atan,
+    atan2,
+    cos,
+    erf,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    pow,
+    reciprocal,
+    rsqrt,
+    sin,
+    sqrt,
+    square,
+    tan,
+)
+from minigrad.ops.gather import gather, index_add, index_select, scatter, scatter_add
+from minigrad.ops.index import nonzero
+from minigrad.ops.linalg import bmm, dot, matmul, mm, mv, outer
+from minigrad.ops.logic import (
+    allclose,
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    bitwise_xor,
+    eq,
+    equal,
+    ge,
+    gt,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    le,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    lt,
+    masked_fill,
+    nan_to_num,
+    ne,
+    where,
+)
+from minigrad.ops.order import argmax, argmin, argsort, max, min, sort, topk
+from minigrad.ops.random import (
+    Generator,
+    bernoulli,
+    get_rng_state,
+    manual_seed,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    set_rng_state,
+)
+from minigrad.ops.reduce import all, amax, amin, any, logsumexp, mean, norm, prod, std, sum, var
+from minigrad.ops.scan import cumprod, cumsum
+from minigrad.ops.softmax import log_softmax, softmax
+from minigrad.ops.views import (
+    chunk,
+    diagonal,
+    flatten,
+    movedim,
+    narrow,
+    permute,
+    reshape,
+    select,
+    split,
+    squeeze,
+    t,
+    transpose,
+    unbind,
+    unflatten,
+    unsqueeze,
+)
+from minigrad.ops.views import expand as broadcast_to
+from minigrad.plugins import load_plugins as _load_plugins
+
+__version__ = "0.1.0"
+
+float, double, half, long, int = float32, float64, float16, int64, int32
+
+# fmt: off
+__all__ = [  # noqa: RUF022
+    # Packages
+    "autograd", "cuda", "distributed", "gl", "linalg", "nn", "optim", "testing", "utils",
+    # Types and constants
+    "Tensor", "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor", "Size", "is_tensor", "dtype", "bool", "double",
+    "float", "float16", "float32", "float64", "half", "int", "int8", "int16", "int32", "int64", "long", "uint8", "e",
+    "inf", "nan", "pi",
+    # Modes, devices and tools
+    "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled", "device", "get_default_device",
+    "set_default_device", "settings", "compile", "load", "profile", "save",
+    # Extending
+    "Backend", "Op", "elementwise", "get_kernel", "get_op", "list_kernels", "list_ops", "reduction", "register_backend",
+    "register_kernel", "shader",
+    # Functions
+    "Generator", "abs", "add", "addcdiv", "addcmul", "all", "allclose", "amax", "amin", "any", "arange", "argmax",
+    "argmin", "argsort", "as_tensor", "atan", "atan2", "bernoulli", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "bmm", "broadcast_to", "cat", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone",
+    "concat", "cos", "cumprod", "cumsum", "diag", "diag_embed", "diagonal", "div", "dot", "einsum", "elu", "elu_grad",
+    "empty", "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor", "floor_divide",
+    "fmod", "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt", "hstack", "identity", "index_add",
+    "index_select", "isclose", "isfinite", "isinf", "isnan", "le", "leaky_relu", "lerp", "linspace", "log", "log10",
+    "log1p", "log2", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp", "lt",
+    "manual_seed", "masked_fill", "matmul", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mm", "movedim",
+    "mul", "multinomial", "mv", "nan_to_num", "narrow", "ne", "neg", "nonzero", "norm", "normal", "ones", "ones_like",
+    "outer", "permute", "pow", "prod", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "reciprocal",
+    "relu", "relu6", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "scatter_add",
+    "select", "set_rng_state", "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze",
+    "stack", "std", "step", "sub", "sum", "t", "tan", "tanh", "tensor", "topk", "transpose", "tril", "triu", "trunc",
+    "unbind", "unflatten", "unsqueeze", "var", "vstack", "where", "zeros", "zeros_like",
+]
+# fmt: on
+
+_load_plugins()

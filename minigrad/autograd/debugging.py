@@ -1,0 +1,59 @@
+"""Seeing the tape: where a NaN came from, and the graph as a picture."""
+
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.backward import AnomalyError, as_tuple
+from minigrad.core.dispatch import Work, hooks
+from minigrad.core.node import reachable, users_line
+from minigrad.core.state import Override, state
+from minigrad.core.value import Data, Value
+from minigrad.tensor import Tensor
+
+
+def _look_for_nan(kernel: str, backend: str, work: Work) -> list[Data]:
+    results = work()
+    if state.detect_anomaly and any(data.dtype.kind == "f" and np.isnan(Value(data).array()).any() for data in results):
+        raise AnomalyError(f"{kernel} returned NaN on {backend}, at\n  {users_line(traceback.extract_stack())}")
+    return results
+
+
+@contextlib.contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """Raise RuntimeError at the first kernel that returns NaN, naming it and the forward line behind it.
+
+    Every result is read back, so it is slow. Compiled functions run eagerly meanwhile.
+    """
+    hooks.append(_look_for_nan)
+    try:
+        with Override(detect_anomaly=True):
+            yield
+    finally:
+        hooks.remove(_look_for_nan)
+
+
+def graph(outputs: Any, names: Mapping[str, Tensor] | None = None) -> Any:
+    """The tape behind one or more tensors, as a `graphviz.Digraph`, which Jupyter shows inline.
+
+    `names` labels the leaves: pass `dict(model.named_parameters())`. It needs the "graph" extra.
+    """
+    import graphviz
+
+    roots = [output._history() for output in as_tuple(outputs)]
+    if not any(roots):
+        raise RuntimeError("graph: nothing was recorded: compute the tensor from one that requires grad")
+    labels = {tensor._history(): name for name, tensor in dict(names or {}).items()}
+    numbers = {node: str(number) for number, node in enumerate(reachable(roots))}
+    dot = graphviz.Digraph(node_attr={"shape": "box", "style": "rounded,filled", "fontname": "sans-serif"})
+    for node, number in numbers.items():
+        shape = f"\n{node.described[0]}" if node.described else ""
+        label = graphviz.escape(f"{labels.get(node, node.name)}{shape}")
+        dot.node(number, label, fillcolor="white" if node.parents else "lightblue")
+        dot.edges((numbers[parent], number) for parent in node.parents if parent is not None)
+    return dot

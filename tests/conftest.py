@@ -1,0 +1,73 @@
+"""The tests need OpenGL: nothing falls back to NumPy, and small tensors are not handed to it."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import types
+
+os.environ.update(MINIGRAD_DEVICE="gl", MINIGRAD_CPU_HANDOFF="0")
+
+import moderngl
+import pytest
+from hypothesis import settings
+
+import minigrad as mg
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    mg.manual_seed(0)
+
+
+@pytest.fixture(params=["gl", "cpu"])
+def device(request):
+    """Run the test with each backend as the default device."""
+    with mg.settings(device=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def torch():
+    """PyTorch. CI must have it; a plain checkout skips."""
+    return __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
+
+
+@pytest.fixture
+def gl_calls(monkeypatch):
+    """Counts of the dispatches, compilations and downloads that reach moderngl."""
+    counts = types.SimpleNamespace(dispatches=0, compilations=0, downloads=0)
+
+    def count(owner, method, counter):
+        original = getattr(owner, method)
+
+        def counted(*args, **kwargs):
+            setattr(counts, counter, getattr(counts, counter) + 1)
+            return original(*args, **kwargs)
+
+        monkeypatch.setattr(owner, method, counted)
+
+    count(moderngl.ComputeShader, "run", "dispatches")
+    count(moderngl.Context, "compute_shader", "compilations")
+    count(moderngl.Buffer, "read", "downloads")
+    count(moderngl.Buffer, "read_into", "downloads")
+    return counts
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Run a script in a fresh process and return it, finished. A variable set to None is removed."""
+
+    def run(source, *, prefix=(), check=True, timeout=120, **variables):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source))
+        env = {name: value for name, value in (os.environ | variables).items() if value is not None}
+        command = [*prefix, sys.executable, script]
+        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=timeout)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
