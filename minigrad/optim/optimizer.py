@@ -1,0 +1,182 @@
+"""What all optimizers share: parameter groups, state, and saving both.
+
+Groups and states are `Watched` dicts, so a compiled step is captured again when an entry that it read has changed.
+The learning rate and the step count change all the time, so they are read only inside `live_numbers`.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from minigrad.autograd.modes import enable_grad, no_grad
+from minigrad.core.base import is_tensor
+from minigrad.core.trace import Watched, watch
+from minigrad.optim.kernels import optim_blend
+from minigrad.tensor import Tensor
+
+__all__ = ["Optimizer"]
+
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+
+
+class _States(Watched):
+    """A state for each parameter, empty at first."""
+
+    def __missing__(self, param: Tensor) -> Watched:
+        state = self[param] = Watched()
+        return state
+
+
+class Optimizer:
+    """The base of all optimizers. A subclass passes its options as `defaults`, and defines `step`.
+
+    `params` holds tensors, or dicts that each have "params" and the options in which that group differs.
+    """
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        self.defaults = defaults
+        self.state: dict[Tensor, dict[str, Any]] = _States()
+        self.param_groups: list[dict[str, Any]] = []
+        if is_tensor(params):
+            raise TypeError(f"{type(self).__name__}: params is one tensor: put it in a list")
+        given = self._in_order(params)
+        if not given:
+            raise ValueError(f"{type(self).__name__}: got an empty parameter list: pass a fresh model.parameters()")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Optimize more parameters: those in `param_group["params"]`, with the dict's other entries as options."""
+        name = type(self).__name__
+        if not isinstance(param_group, dict) or "params" not in param_group:
+            raise TypeError(f"{name}: a parameter group must be a dict with the key 'params'")
+        group = Watched({"params": None} | self.defaults | param_group)
+        params = [group["params"]] if is_tensor(group["params"]) else self._in_order(group["params"])
+        if params and all(isinstance(param, tuple) for param in params):
+            group["param_names"], params = map(list, zip(*params, strict=True))
+        seen = set(self._params())
+        for param in params:
+            if not is_tensor(param):
+                raise TypeError(f"{name}: cannot optimize a {type(param).__name__}: pass tensors")
+            if not param.is_leaf:
+                raise ValueError(f"{name}: cannot optimize a non-leaf tensor: use detach().requires_grad_()")
+            if param in seen:
+                raise ValueError(f"{name}: a parameter of shape {param.shape} appears more than once: list it once")
+            seen.add(param)
+        group["params"] = params
+        self._check_options(group)
+        self.param_groups.append(group)
+        self._group_count = len(self.param_groups)  # A compiled step watches attributes, but not inside lists.
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, or fill them with zeros."""
+        watch(vars(self))
+        for param in self._params():
+            if set_to_none:
+                param.grad = None
+            elif param.grad is not None:
+                param.grad.detach_().zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. A `closure` is called first, and its loss is returned."""
+        loss = None if closure is None else enable_grad(closure)()
+        watch(vars(self))
+        with no_grad():
+            for group in self.param_groups:
+                for param in group["params"]:
+                    if (grad := param.grad) is not None:
+                        self._update(param, -grad if group.get("maximize") else grad, group)
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the groups, with parameters replaced by their positions. The state is not a copy."""
+        positions = {param: position for position, param in enumerate(self._params())}
+        return {
+            "state": {position: self.state[param] for param, position in positions.items() if param in self.state},
+            "param_groups": [{**g, "params": [positions[param] for param in g["params"]]} for g in self.param_groups],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a copy of what `state_dict` returned. If it does not fit, nothing changes."""
+        groups = copy.deepcopy(state_dict["param_groups"])
+        sizes, saved_sizes = ([len(group["params"]) for group in each] for each in (self.param_groups, groups))
+        if sizes != saved_sizes:
+            raise ValueError(f"load_state_dict: the saved groups hold {saved_sizes} parameters, but these hold {sizes}")
+        for group in groups:
+            if missing := sorted(self.defaults.keys() - group.keys()):
+                raise ValueError(f"load_state_dict: a group lacks {missing}: load what {type(self).__name__} saved")
+            self._check_options(group)
+        params = dict(zip([key for group in groups for key in group["params"]], self._params(), strict=True))
+        states = {}
+        for key, saved in state_dict["state"].items():
+            if key not in params:
+                raise ValueError(f"load_state_dict: there is state for parameter {key!r}, which is in no group")
+            states[params[key]] = Watched({name: _restored(name, saved[name], params[key]) for name in saved})
+
+        # The dicts stay the same objects, because schedulers and compiled steps hold on to them.
+        self.state.clear()
+        self.state.update(states)
+        for group, saved in zip(self.param_groups, groups, strict=True):
+            group.update(saved, params=group["params"])
+
+    def __repr__(self) -> str:
+        lines = [f"{type(self).__name__} ("]
+        for number, group in enumerate(self.param_groups):
+            lines += [f"Parameter Group {number}"]
+            lines += [f"    {key}: {group[key]}" for key in sorted(group) if key != "params"]
+        return "\n".join([*lines, ")"])
+
+    def _params(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def _in_order(self, params: Iterable[Any]) -> list[Any]:
+        if isinstance(params, (set, frozenset)):
+            raise TypeError(f"{type(self).__name__}: the order of a set changes from run to run: pass a list")
+        return list(params)
+
+    def _check_options(self, group: dict[str, Any]) -> None:
+        """Raise if the options of a group make no sense."""
+
+    def _forbid_negative(self, group: dict[str, Any], *options: str) -> None:
+        for option in options:
+            if not group[option] >= 0:
+                raise ValueError(f"{type(self).__name__}: {option} is {group[option]}: give a number, 0 or more")
+
+    def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+        """Move one parameter against `grad`."""
+        raise NotImplementedError(f"{type(self).__name__}: an optimizer must define step()")
+
+
+# State with these names has a number for each element of its parameter.
+_PER_ELEMENT = ("momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "square_avg", "grad_avg")
+
+
+def _restored(name: str, saved: Any, param: Tensor) -> Any:
+    """A copy of an entry of a saved state, with its tensors where `param` is."""
+    if isinstance(saved, (list, tuple)):
+        return type(saved)(_restored(name, item, param) for item in saved)
+    if not is_tensor(saved) or name == "step":
+        return copy.deepcopy(saved)
+    if name in _PER_ELEMENT and saved.shape != param.shape:
+        raise ValueError(f"load_state_dict: {name} has shape {saved.shape}, but its parameter has shape {param.shape}")
+    return saved.detach().to(param.device, param.dtype if saved.is_floating_point() else None, copy=True)
+
+
+def with_weight_decay(grad: Tensor, param: Tensor, group: dict[str, Any]) -> Tensor:
+    """`grad`, plus the gradient of a penalty on the square of `param`."""
+    return optim_blend(grad, param, keep=1.0, weight=group["weight_decay"]) if group["weight_decay"] else grad
+
+
+def running(state: dict[str, Any], name: str, param: Tensor) -> Tensor:
+    """The tensor `state[name]`, which starts as zeros."""
+    if name not in state:
+        state[name] = param.new_zeros(param.shape)
+    return state[name]  # type: ignore[no-any-return]
+
+
+def count_step(state: dict[str, Any]) -> int:
+    """Add one to the steps that a parameter has taken, and return the count."""
+    count = state["step"] = int(state.get("step", 0)) + 1
+    return count

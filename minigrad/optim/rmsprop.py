@@ -1,0 +1,59 @@
+"""RMSprop (Tieleman and Hinton, 2012)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from minigrad.core.convert import live_numbers
+from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
+from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
+from minigrad.tensor import Tensor
+
+__all__ = ["RMSprop"]
+
+
+class RMSprop(Optimizer):
+    """Steps against the gradient, divided by the root of a moving average of its square.
+
+    If `centered`, the divisor is the gradient's standard deviation instead.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        options = dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, centered=centered)
+        super().__init__(params, dict(options, maximize=maximize))
+
+    def _check_options(self, group: dict[str, Any]) -> None:
+        self._forbid_negative(group, "lr", "alpha", "eps", "weight_decay", "momentum")
+
+    def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
+        state, alpha = self.state[param], group["alpha"]
+
+        def next_step() -> list[float]:
+            count_step(state)
+            return [float(group["lr"]), group["eps"]]
+
+        grad = with_weight_decay(grad, param, group)
+        square = running(state, "square_avg", param)
+        square.copy_(optim_blend_square(square, grad, keep=alpha, weight=1 - alpha))
+        if group["centered"]:
+            mean = running(state, "grad_avg", param)
+            mean.copy_(optim_blend(mean, grad, keep=alpha, weight=1 - alpha))
+            square = optim_blend_square(square, mean, keep=1.0, weight=-1.0)
+        velocity = running(state, "momentum_buffer", param) if group["momentum"] else None
+        rate, eps = live_numbers(next_step, param.dtype, state)
+        if velocity is None:
+            param.copy_(optim_descend_scaled(param, grad, square, rate, eps))
+        else:
+            velocity.copy_(optim_blend(velocity, grad / (square.sqrt() + eps), keep=group["momentum"], weight=1.0))
+            param.copy_(optim_descend(param, velocity, rate))
