@@ -32,3 +32,12 @@ binary_cross_entropy_with_logits.gradient("target")(lambda grad, x: -grad * x)
 def is_counted(label: Array) -> Array:
     """1.0 for a label, and 0.0 for the -1 of an ignored one."""
     return label >= 0
+
+
+@elementwise(glsl="abs(x) < delta ? 0.5 * x * x : delta * (abs(x) - 0.5 * delta)", kinks=[-1, 1])
+def huber(x: Array, *, delta: float = 1.0) -> Array:
+    """Half the square up to delta, and a straight line from there."""
+    return np.where(np.abs(x) < delta, 0.5 * x * x, delta * (np.abs(x) - 0.5 * delta))
+
+
+huber.gradient("x")(lambda grad, x, delta: grad * x.clamp(-delta, delta))

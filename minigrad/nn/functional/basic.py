@@ -1,0 +1,101 @@
+"""Linear maps, lookups, dropout and attention."""
+
+from __future__ import annotations
+
+import math
+
+from minigrad.core.dtypes import bool_, float32
+from minigrad.nn.functional.activations import delivered
+from minigrad.ops.checks import checked_index
+from minigrad.ops.creation import positions
+from minigrad.ops.linalg import matmul
+from minigrad.ops.random import rand
+from minigrad.ops.rows import take_rows
+from minigrad.tensor import Tensor
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias."""
+    product = matmul(input, weight.t())
+    return product if bias is None else product + bias
+
+
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    """The rows of `weight` that the integers in `input` name. The row `padding_idx` gets no gradient."""
+    if weight.ndim != 2:
+        raise RuntimeError(f"embedding: the weight has shape {weight.shape}: give a matrix")
+    index, padding = checked_index("embedding", input, len(weight)), as_padding_index(padding_idx, len(weight))
+    rows = take_rows(weight, index)
+    return rows if padding is None else rows.where((index != padding).unsqueeze(-1), rows.detach())
+
+
+def as_padding_index(padding_idx: int | None, rows: int) -> int | None:
+    """`padding_idx`, counted from the front."""
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for a table of {rows} rows")
+    return None if padding_idx is None else padding_idx % rows
+
+
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """For each label, a row of zeros with a 1 at that position. Without `num_classes`, the labels are read back."""
+    if num_classes == -1:
+        num_classes = int(tensor.max()) + 1
+    labels = checked_index("one_hot", tensor, num_classes, what="label")
+    return (labels.unsqueeze(-1) == positions(labels, num_classes, 0)).long()
+
+
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """While `training`, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
+    return _drop("dropout", input, input.shape, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (batch, channels, ...)."""
+    if input.ndim < 2:
+        raise RuntimeError(f"dropout2d: shape {input.shape} has no channels: give (batch, channels, height, width)")
+    return _drop("dropout2d", input, input.shape[:2] + (1,) * (input.ndim - 2), p, training, inplace)
+
+
+def _drop(op: str, input: Tensor, draws: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
+    check_probability(op, p)
+    if not training or p == 0:
+        return input
+    is_kept = rand(draws, dtype=float32, device=input.device) >= p
+    return delivered((input / (1 - p) if p < 1 else input).where(is_kept, 0), input, inplace)
+
+
+def check_probability(op: str, p: float) -> None:
+    """Raise unless `p` is a probability."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"{op}: p is {p}: give a probability from 0 to 1")
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale) @ value, where `scale` is 1 / sqrt(features) unless given.
+
+    A bool mask says which keys each query may see, and a float mask is added to the scores. A query that sees no key
+    gets zeros. With `is_causal`, query i sees the keys up to i.
+    """
+    op = "scaled_dot_product_attention"
+    if is_causal and attn_mask is not None:
+        raise RuntimeError(f"{op}: got both attn_mask and is_causal: put the causal part in the mask")
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    if is_causal:
+        queries, keys = scores.shape[-2:]
+        scores = scores.where(positions(scores, keys, 0) <= positions(scores, queries, 1), -math.inf)
+    if attn_mask is None:
+        return dropout(scores.softmax(-1), dropout_p) @ value
+    if attn_mask.dtype != bool_ and not attn_mask.is_floating_point():
+        raise TypeError(f"{op}: attn_mask is {attn_mask.dtype}: convert it with bool()")
+    scores = scores.where(attn_mask, -math.inf) if attn_mask.dtype == bool_ else scores + attn_mask
+    sees_a_key = (scores != -math.inf).any(-1, keepdim=True)
+    return dropout(scores.where(sees_a_key, 0).softmax(-1).where(sees_a_key, 0), dropout_p) @ value

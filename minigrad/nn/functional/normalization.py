@@ -1,0 +1,92 @@
+"""Bringing numbers to a standard scale."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from minigrad.autograd.modes import no_grad
+from minigrad.core.layout import Dims, Shape, as_ints, broadcast
+from minigrad.tensor import Tensor
+
+
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
+    """Divide by the p-norm along `dim`, or by `eps` where that is larger."""
+    return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along `dim`."""
+    shape = broadcast("cosine_similarity", x1.shape, x2.shape)
+    return (normalize(x1.expand(shape), 2, dim, eps) * normalize(x2.expand(shape), 2, dim, eps)).sum(dim)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last dimensions, whose sizes are `normalized_shape`, mean 0 and variance 1; then scale and shift."""
+    shape = as_ints("layer_norm", [normalized_shape])
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"layer_norm: the input {input.shape} must end in normalized_shape {shape}")
+    _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
+    _, centered, variance = _moments(input, tuple(range(-len(shape), 0)))
+    result = centered * (variance + eps).rsqrt()
+    result = result if weight is None else result * weight
+    return result if bias is None else result + bias
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each channel of (batch, channels, ...) mean 0 and variance 1; then scale and shift.
+
+    While `training`, the statistics are those of the batch, and the running ones move towards them by `momentum`.
+    """
+    if input.ndim < 2:
+        raise ValueError(f"batch_norm: shape {input.shape} has no channels: give (batch, channels, ...)")
+    channels = input.shape[1]
+    _check_shapes("batch_norm", input, (channels,), running_mean=running_mean, running_var=running_var)
+    _check_shapes("batch_norm", input, (channels,), weight=weight, bias=bias)
+    column = (channels,) + (1,) * (input.ndim - 2)
+
+    if training:
+        count = input.numel() // max(channels, 1)
+        if count == 1:
+            raise ValueError(f"batch_norm: shape {input.shape} has one value per channel: give more, or call eval()")
+        mean, centered, variance = _moments(input, (0, *range(2, input.ndim)))
+        with no_grad():
+            if running_mean is not None and count:
+                running_mean.lerp_(mean.reshape(channels), momentum)
+            if running_var is not None and count:
+                running_var.lerp_(variance.reshape(channels) * (count / (count - 1)), momentum)
+    elif running_mean is None or running_var is None:
+        raise RuntimeError("batch_norm: there are no running statistics to use: give both, or pass training=True")
+    else:
+        centered, variance = input - running_mean.reshape(column), running_var.reshape(column)
+
+    scale = (variance + eps).rsqrt()
+    result = centered * (scale if weight is None else scale * weight.reshape(column))
+    return result if bias is None else result + bias.reshape(column)
+
+
+def _moments(input: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the input less it, and the biased variance. Centring first keeps a large mean from drowning it."""
+    mean = input.mean(dims, keepdim=True)
+    centered = input - mean
+    return mean, centered, centered.square().mean(dims, keepdim=True)
+
+
+def _check_shapes(op: str, input: Tensor, shape: Shape, **tensors: Tensor | None) -> None:
+    for name, tensor in tensors.items():
+        if tensor is not None and tensor.shape != shape:
+            raise RuntimeError(f"{op}: {name} is {tensor.shape}, but the input {input.shape} needs {shape}")

@@ -1,0 +1,345 @@
+"""The base of all layers. A module's parameters, buffers and children are its ordinary attributes."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from typing_extensions import Self
+
+from minigrad.autograd.modes import no_grad
+from minigrad.core.base import is_tensor
+from minigrad.core.dtypes import float16, float32, float64
+from minigrad.core.state import state
+from minigrad.core.trace import watch
+from minigrad.nn.parameter import Parameter
+from minigrad.ops.convert import parse_to
+from minigrad.tensor import Hook, Tensor
+
+T = TypeVar("T")
+
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` could not match."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    def __repr__(self) -> str:
+        if not self.missing_keys and not self.unexpected_keys:
+            return "<All keys matched successfully>"
+        return f"IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
+
+
+class Module:
+    """A function with state. Call `super().__init__()`, assign parameters and modules to self, and write `forward`."""
+
+    def __init__(self) -> None:
+        self.training = True
+        self._is_saved: dict[str, bool] = {}  # For each buffer, whether it belongs in the state dict.
+        self._before_forward: dict[object, Callable[..., Any]] = {}
+        self._after_forward: dict[object, Callable[..., Any]] = {}
+
+    # Calling
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What the module computes. Call the module itself, so that its hooks run."""
+        raise NotImplementedError(f"{type(self).__name__}: this module cannot be called: give it a forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward` between the hooks."""
+        self._require_init()
+        if state.trace is not None:
+            for module in self.modules():  # Forward may use the weights of a module that it never calls.
+                watch(vars(module))
+            watch(self._before_forward)
+            watch(self._after_forward)
+        for hook in tuple(self._before_forward.values()):
+            if (changed := hook(self, args)) is not None:
+                args = changed if isinstance(changed, tuple) else (changed,)
+        output = self.forward(*args, **kwargs)
+        for hook in tuple(self._after_forward.values()):
+            if (changed := hook(self, args, output)) is not None:
+                output = changed
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, args)` before forward. What it returns, if not None, replaces the arguments."""
+        return Hook(self._before_forward, hook)
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, args, output)` after forward. What it returns, if not None, replaces the output."""
+        return Hook(self._after_forward, hook)
+
+    # Attributes
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        watch(vars(self))
+        if isinstance(value, (Parameter, Module)):
+            self._require_init()
+        if value is not None:
+            old, is_buffer = vars(self).get(name), name in vars(self).get("_is_saved", ())
+            if is_buffer and isinstance(value, (Parameter, Module)):
+                del self._is_saved[name]
+            elif is_buffer:
+                _require_kind(name, value, Tensor)
+            elif isinstance(old, Parameter):
+                _require_kind(name, value, Parameter)
+            elif isinstance(old, Module) and not isinstance(value, Parameter):
+                _require_kind(name, value, Module)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        watch(vars(self))
+        super().__delattr__(name)
+        self._is_saved.pop(name, None)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter, as assigning it does."""
+        self._register(name, param, Parameter)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child, as assigning it does."""
+        self._register(name, module, Module)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that is not trained, but follows `to` and, if `persistent`, is in the state dict."""
+        self._register(name, tensor, Tensor)
+        self._is_saved[name] = persistent
+
+    def _register(self, name: str, value: Any, kind: type) -> None:
+        self._require_init()
+        if not isinstance(name, str):
+            raise TypeError(f"{type(self).__name__}: a name must be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(
+                f"{type(self).__name__}: {name!r} cannot be a name: give one that is not empty, without dots"
+            )
+        old = getattr(self, name, None)
+        if old is not None and not isinstance(old, kind):
+            raise KeyError(f"{type(self).__name__}: there is already an attribute {name!r}: choose another name")
+        if value is not None:
+            _require_kind(name, value, kind)
+        setattr(self, name, value)
+
+    def _require_init(self) -> None:
+        if "_is_saved" not in vars(self):
+            raise AttributeError(f"{type(self).__name__}: begin its __init__ with super().__init__()")
+
+    # Walking the tree
+
+    def _attributes(self, kind: type[T]) -> dict[str, T]:
+        watch(vars(self))
+        return {name: value for name, value in vars(self).items() if isinstance(value, kind)}
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        return {name: value for name, value in self._attributes(Parameter).items() if name not in self._is_saved}
+
+    def _own_buffers(self) -> dict[str, Tensor]:
+        return {name: value for name, value in self._attributes(Tensor).items() if name in self._is_saved}
+
+    def _collect(
+        self, own: Callable[[Module], dict[str, T]], prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, T]]:
+        modules = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
+        found = ((_join(path, name), value) for path, module in modules for name, value in own(module).items())
+        return _once_each(found) if remove_duplicate else found
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all below it, with their dotted names. Those in `memo` are skipped."""
+        memo = set() if memo is None else memo
+        if self not in memo:
+            if remove_duplicate:
+                memo.add(self)
+            yield prefix, self
+            for name, child in self._attributes(Module).items():
+                yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly below this one, with their names."""
+        return _once_each(self._attributes(Module).items())
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters with their dotted names. A shared one comes once."""
+        return self._collect(Module._own_parameters, prefix, recurse, remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """The buffers with their dotted names. A shared one comes once."""
+        return self._collect(Module._own_buffers, prefix, recurse, remove_duplicate)
+
+    def modules(self) -> Iterator[Module]:
+        """This module and all below it."""
+        return (module for _, module in self.named_modules())
+
+    def children(self) -> Iterator[Module]:
+        """The modules directly below this one."""
+        return (child for _, child in self.named_children())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """The parameters, to give to an optimizer."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """The buffers."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module with a dotted name."""
+        return self._find("module", target, self.named_modules(remove_duplicate=False))
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with a dotted name."""
+        return self._find("parameter", target, self.named_parameters(remove_duplicate=False))
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with a dotted name."""
+        return self._find("buffer", target, self.named_buffers(remove_duplicate=False))
+
+    def _find(self, what: str, target: str, named: Iterable[tuple[str, T]]) -> T:
+        known = dict(named)
+        if target not in known:
+            raise AttributeError(f"{type(self).__name__}: there is no {what} {target!r}: give one of {list(known)}")
+        return known[target]
+
+    # Changing the whole tree
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` with every module, children first."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training`, which dropout and batch norm read, here and in all modules below."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: mode is {mode!r}: give True or False")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw the parameters."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradients of the parameters, or fill them with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.detach_().zero_()
+
+    def to(self, *args: Any, device: str | None = None, dtype: Any = None, non_blocking: bool = False) -> Self:
+        """Move the parameters, gradients and buffers, and convert those that are floats. They stay the same objects."""
+        device, dtype = parse_to(args, device, dtype)
+        if dtype is not None and dtype.kind != "f":
+            raise TypeError(f"to: a module cannot be converted to {dtype}: give a float dtype")
+        for owner in (*self.parameters(), *self.buffers()):
+            for tensor in (owner, owner.grad):
+                if tensor is not None:
+                    tensor.data = tensor.data.to(device=device, dtype=dtype if tensor.is_floating_point() else None)
+        return self
+
+    def cpu(self) -> Self:
+        """`to("cpu")`."""
+        return self.to("cpu")
+
+    def float(self) -> Self:
+        """`to(float32)`."""
+        return self.to(float32)
+
+    def double(self) -> Self:
+        """`to(float64)`."""
+        return self.to(float64)
+
+    def half(self) -> Self:
+        """`to(float16)`."""
+        return self.to(float16)
+
+    # Saving and loading
+
+    def _own_state(self) -> dict[str, Tensor]:
+        saved = {name: buffer for name, buffer in self._own_buffers().items() if self._is_saved[name]}
+        return {**self._own_parameters(), **saved}
+
+    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
+        """The parameters and persistent buffers by name. They share the module's numbers: deepcopy for a snapshot."""
+        named = self._collect(Module._own_state, "", recurse=True, remove_duplicate=False)
+        return OrderedDict((prefix + name, tensor if keep_vars else tensor.detach()) for name, tensor in named)
+
+    def load_state_dict(self, state_dict: Mapping[str, Tensor], strict: bool = True) -> IncompatibleKeys:
+        """Copy numbers in. If anything does not fit, nothing is changed. Unless `strict`, keys may be left over."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: got {type(state_dict).__name__}: give a dict, as state_dict() returns")
+        own = dict(self._collect(Module._own_state, "", recurse=True, remove_duplicate=False))
+        missing, unexpected = [key for key in own if key not in state_dict], [k for k in state_dict if k not in own]
+        pairs = {key: (own[key], state_dict[key]) for key in own if key in state_dict}
+
+        faults = []
+        if strict and (missing or unexpected):
+            faults.append(f"missing keys {missing} and unexpected keys {unexpected}: strict=False loads the rest")
+        for key, (ours, theirs) in pairs.items():
+            if not is_tensor(theirs):
+                faults.append(f"{key!r} is {type(theirs).__name__}: convert it with minigrad.tensor()")
+            elif theirs.shape != ours.shape:
+                faults.append(f"size mismatch: {key!r} has shape {theirs.shape}, but the module needs {ours.shape}")
+        if faults:
+            raise RuntimeError(
+                "\n  ".join([f"load_state_dict: the state does not fit {type(self).__name__}:", *faults])
+            )
+
+        with no_grad():
+            for ours, theirs in pairs.values():
+                ours.copy_(theirs)
+        return IncompatibleKeys(missing, unexpected)
+
+    # Printing
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows."""
+        return ""
+
+    def _described(self, *names: str) -> str:
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._attributes(Module).items()]
+
+    def __repr__(self) -> str:
+        children = self._child_reprs()
+        lines = "\n".join(filter(None, [self.extra_repr(), *children])).splitlines()
+        inside = "".join(f"\n  {line}" for line in lines) + "\n" if children or len(lines) > 1 else "".join(lines)
+        return f"{type(self).__name__}({inside})"
+
+
+def _require_kind(name: str, value: Any, kind: type) -> None:
+    if not isinstance(value, kind):
+        hint = ": wrap it in nn.Parameter, or write with copy_() under no_grad()" if kind is Parameter else ""
+        raise TypeError(f"Module: {name!r} must be a {kind.__name__} or None, not {type(value).__name__}{hint}")
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _once_each(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+    seen = set()
+    for name, value in named:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield name, value

@@ -1,0 +1,127 @@
+"""Layers that bring activations to mean 0 and variance 1, and then learn a scale and a shift."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from typing_extensions import override
+
+from minigrad.core.dtypes import int64
+from minigrad.core.layout import Shape, as_ints
+from minigrad.nn import functional as F
+from minigrad.nn import init
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.ops.creation import ones, zeros
+from minigrad.tensor import Tensor
+
+
+class _Norm(Module):
+    def __init__(self, shape: Shape, eps: float, weight: bool, bias: bool, device: str | None, dtype: Any) -> None:
+        super().__init__()
+        self.eps = eps
+        self.weight = Parameter(ones(shape, device=device, dtype=dtype)) if weight else None
+        self.bias = Parameter(zeros(shape, device=device, dtype=dtype)) if weight and bias else None
+
+    def reset_parameters(self) -> None:
+        """Go back to a scale of 1 and a shift of 0."""
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
+
+
+class LayerNorm(_Norm):
+    """Normalise each sample over its last dimensions, whose sizes are `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        shape = as_ints("LayerNorm", [normalized_shape])
+        super().__init__(shape, eps, elementwise_affine, bias, device, dtype)
+        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    @override
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {self._described('eps', 'elementwise_affine')}, bias={self.bias is not None}"
+
+
+class _BatchNorm(_Norm):
+    _ranks: ClassVar[tuple[int, ...]]
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: str | None = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__((num_features,), eps, affine, bias, device, dtype)
+        self.num_features, self.momentum, self.affine = num_features, momentum, affine
+        self.track_running_stats = tracks = track_running_stats
+        self.register_buffer("running_mean", zeros(num_features, device=device, dtype=dtype) if tracks else None)
+        self.register_buffer("running_var", ones(num_features, device=device, dtype=dtype) if tracks else None)
+        self.register_buffer("num_batches_tracked", zeros((), device=device, dtype=int64) if tracks else None)
+
+    def reset_running_stats(self) -> None:
+        """Forget the batches so far."""
+        for buffer, start in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
+            if buffer is not None:
+                buffer.fill_(start)
+
+    def reset_parameters(self) -> None:
+        """Go back to the state of a new layer."""
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            ranks = " or ".join(map(str, self._ranks))
+            raise ValueError(f"{type(self).__name__}: the input is {input.shape}: give {ranks} dimensions")
+        count = self.num_batches_tracked
+        if count is None or self.running_mean is None or (self.training and not self.track_running_stats):
+            return F.batch_norm(input, None, None, self.weight, self.bias, training=True, eps=self.eps)
+        momentum = 1 / (count + 1) if self.momentum is None else self.momentum  # None weighs all batches alike.
+        result = F.batch_norm(
+            input, self.running_mean, self.running_var, self.weight, self.bias, self.training, momentum, self.eps
+        )
+        if self.training:
+            count.add_(1)
+        return result
+
+    @override
+    def extra_repr(self) -> str:
+        settings = f"{self._described('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
+        return f"{self.num_features}, {settings}, {self._described('track_running_stats')}"
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalise each channel of (batch, channels) or (batch, channels, length). `eval()` uses running statistics."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalise each channel of (batch, channels, height, width). `eval()` uses running statistics."""
+
+    _ranks = (4,)

@@ -1,0 +1,129 @@
+"""Pooling layers. The stride is the kernel size unless given."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from typing_extensions import override
+
+from minigrad.nn import functional as F
+from minigrad.nn.functional.geometry import Sizes
+from minigrad.nn.functional.pooling import max_pool
+from minigrad.nn.module import Module
+from minigrad.tensor import Tensor
+
+
+class _Pool(Module):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+
+    @override
+    def extra_repr(self) -> str:
+        return self._described("kernel_size", "stride", "padding")
+
+
+class _MaxPool(_Pool):
+    _rank: ClassVar[int]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation, self.return_indices = dilation, return_indices
+
+    @override
+    def forward(self, input: Tensor) -> Any:
+        geometry = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        return max_pool(self._rank, input, *geometry, self.return_indices)
+
+    @override
+    def extra_repr(self) -> str:
+        return self._described("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+
+
+class MaxPool1d(_MaxPool):
+    """The largest element of each window of (batch, channels, length)."""
+
+    _rank = 1
+
+
+class MaxPool2d(_MaxPool):
+    """The largest element of each window of (batch, channels, height, width)."""
+
+    _rank = 2
+
+
+class AvgPool1d(_Pool):
+    """The mean of each window of (batch, channels, length)."""
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        sizes = [kernel_size, kernel_size if stride is None else stride, padding]
+        kernel_size, stride, padding = [(size,) if isinstance(size, int) else size for size in sizes]
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad = count_include_pad
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        return F.avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window of (batch, channels, height, width)."""
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        geometry = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return F.avg_pool2d(input, *geometry, self.count_include_pad, self.divisor_override)
+
+
+class _AdaptivePool(Module):
+    def __init__(self, output_size: Any) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    @override
+    def extra_repr(self) -> str:
+        return self._described("output_size")
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """Average (batch, channels, length) down to a given length."""
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool1d(input, self.output_size)
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """Average (batch, channels, height, width) down to a given size."""
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(input, self.output_size)
