@@ -35,8 +35,7 @@ class _Container(Module, Generic[Entry]):
     def _child_reprs(self) -> list[str]:
         parameters = [
             f"  ({name}): Parameter containing: [{entry.dtype} of size {'x'.join(map(str, entry.shape))}]"
-            for name, entry in self._entries().items()
-            if isinstance(entry, Parameter)
+            for name, entry in self._own_parameters().items()
         ]
         return parameters + super()._child_reprs()
 

@@ -113,11 +113,9 @@ class Module:
         if not isinstance(name, str):
             raise TypeError(f"{type(self).__name__}: a name must be a string, not {type(name).__name__}")
         if not name or "." in name:
-            raise KeyError(
-                f"{type(self).__name__}: {name!r} cannot be a name: give one that is not empty, without dots"
-            )
+            raise KeyError(f"{type(self).__name__}: {name!r} cannot be a name: give some text without dots")
         old = getattr(self, name, None)
-        if old is not None and not isinstance(old, kind):
+        if old is not None and not (name in self._is_saved if kind is Tensor else isinstance(old, kind)):
             raise KeyError(f"{type(self).__name__}: there is already an attribute {name!r}: choose another name")
         if value is not None:
             _require_kind(name, value, kind)

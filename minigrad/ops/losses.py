@@ -11,7 +11,7 @@ from minigrad.declare import elementwise
 @elementwise(glsl="(target - 1.0) * larger(log1p(-p), -100.0) - target * larger(log(p), -100.0)", domain=(0.1, 0.9))
 def binary_cross_entropy(p: Array, target: Array) -> Array:
     """The cross entropy of a probability, with each logarithm kept above -100."""
-    return (target - 1) * np.maximum(np.log1p(-p), -100) - target * np.maximum(np.log(p), -100)
+    return np.asarray((target - 1) * np.maximum(np.log1p(-p), -100) - target * np.maximum(np.log(p), -100))
 
 
 binary_cross_entropy.gradient("p")(lambda grad, p, target: grad * (p - target) / (p * (1 - p)).clamp_min(1e-12))
@@ -21,7 +21,7 @@ binary_cross_entropy.gradient("target")(lambda grad, p: grad * ((-p).log1p().cla
 @elementwise(glsl="(max(x, 0.0) - x * target) + log1p(exp(-abs(x)))")
 def binary_cross_entropy_with_logits(x: Array, target: Array) -> Array:
     """The cross entropy of sigmoid(x)."""
-    return (np.maximum(x, 0) - x * target) + np.log1p(np.exp(-np.abs(x)))
+    return np.asarray((np.maximum(x, 0) - x * target) + np.log1p(np.exp(-np.abs(x))))
 
 
 binary_cross_entropy_with_logits.gradient("x")(lambda grad, x, target: grad * (x.sigmoid() - target))

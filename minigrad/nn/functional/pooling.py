@@ -140,7 +140,7 @@ def _counts(windows: Windows, include_padding: bool) -> Array:
     for size, places, taps, stride, padding, _ in zip(*windows, strict=True):
         starts, margin = np.arange(places) * stride - padding, padding if include_padding else 0
         counts.append(np.minimum(starts + taps, size + margin) - np.maximum(starts, -margin))
-    return np.outer(*counts)
+    return np.outer(counts[0], counts[1])
 
 
 def _adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
