@@ -2,7 +2,9 @@
 
 from math import e, inf, nan, pi
 
-from minigrad.tensor import BoolTensor, DoubleTensor, FloatTensor, LongTensor, Tensor  # isort: skip
+from numpy import finfo, iinfo
+
+from minigrad.tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor  # isort: skip
 from minigrad import autograd, cuda, gl, linalg, testing
 from minigrad.autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from minigrad.core.backend import Backend, device, get_default_device, register_backend, set_default_device
@@ -39,8 +41,24 @@ from minigrad.ops.arithmetic import (
     trunc,
 )
 from minigrad.ops.arithmetic import clamp as clip
-from minigrad.ops.arrange import cat, diag, diag_embed, flip, hstack, repeat_interleave, roll, stack, tril, triu, vstack
+from minigrad.ops.arrange import (
+    cat,
+    diag,
+    diag_embed,
+    diff,
+    flip,
+    hstack,
+    repeat_interleave,
+    roll,
+    stack,
+    tile,
+    trace,
+    tril,
+    triu,
+    vstack,
+)
 from minigrad.ops.arrange import cat as concat
+from minigrad.ops.arrange import cat as concatenate
 from minigrad.ops.convert import clone
 from minigrad.ops.creation import (
     arange,
@@ -50,6 +68,7 @@ from minigrad.ops.creation import (
     full,
     full_like,
     linspace,
+    logspace,
     meshgrid,
     ones,
     ones_like,
@@ -61,9 +80,12 @@ from minigrad.ops.creation import zeros as empty
 from minigrad.ops.creation import zeros_like as empty_like
 from minigrad.ops.einsum import einsum
 from minigrad.ops.functions import (
+    acos,
+    asin,
     atan,
     atan2,
     cos,
+    cosh,
     erf,
     exp,
     expm1,
@@ -71,17 +93,19 @@ from minigrad.ops.functions import (
     log1p,
     log2,
     log10,
+    logit,
     pow,
     reciprocal,
     rsqrt,
     sin,
+    sinh,
     sqrt,
     square,
     tan,
 )
 from minigrad.ops.gather import gather, index_add, index_select, scatter, scatter_add
-from minigrad.ops.index import nonzero
-from minigrad.ops.linalg import bmm, dot, matmul, mm, mv, outer
+from minigrad.ops.index import masked_select, nonzero
+from minigrad.ops.linalg import addmm, bmm, dot, matmul, mm, mv, outer
 from minigrad.ops.logic import (
     allclose,
     bitwise_and,
@@ -107,7 +131,7 @@ from minigrad.ops.logic import (
     ne,
     where,
 )
-from minigrad.ops.order import argmax, argmin, argsort, max, min, sort, topk
+from minigrad.ops.order import argmax, argmin, argsort, max, median, min, sort, topk
 from minigrad.ops.random import (
     Generator,
     bernoulli,
@@ -118,12 +142,13 @@ from minigrad.ops.random import (
     rand,
     rand_like,
     randint,
+    randint_like,
     randn,
     randn_like,
     randperm,
     set_rng_state,
 )
-from minigrad.ops.reduce import all, amax, amin, any, logsumexp, mean, norm, prod, std, sum, var
+from minigrad.ops.reduce import all, amax, amin, any, cdist, count_nonzero, logsumexp, mean, norm, prod, std, sum, var
 from minigrad.ops.scan import cumprod, cumsum
 from minigrad.ops.softmax import log_softmax, softmax
 from minigrad.ops.views import (
@@ -144,11 +169,13 @@ from minigrad.ops.views import (
     unsqueeze,
 )
 from minigrad.ops.views import expand as broadcast_to
+from minigrad.ops.views import transpose as swapaxes
 from minigrad.plugins import load_plugins as _load_plugins
 
 __version__ = "0.1.0"
 
 float, double, half, long, int = float32, float64, float16, int64, int32
+numel, is_floating_point = Tensor.numel, Tensor.is_floating_point
 
 # fmt: off
 __all__ = [  # noqa: RUF022
@@ -157,7 +184,7 @@ __all__ = [  # noqa: RUF022
     # Types and constants
     "Tensor", "BoolTensor", "DoubleTensor", "FloatTensor", "LongTensor", "Size", "is_tensor", "dtype", "bool", "double",
     "float", "float16", "float32", "float64", "half", "int", "int8", "int16", "int32", "int64", "long", "uint8", "e",
-    "inf", "nan", "pi",
+    "inf", "nan", "pi", "ByteTensor", "IntTensor", "finfo", "iinfo",
     # Modes, devices and tools
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled", "device", "get_default_device",
     "set_default_device", "settings", "compile", "load", "profile", "save",
@@ -180,6 +207,8 @@ __all__ = [  # noqa: RUF022
     "select", "set_rng_state", "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze",
     "stack", "std", "step", "sub", "sum", "t", "tan", "tanh", "tensor", "topk", "transpose", "tril", "triu", "trunc",
     "unbind", "unflatten", "unsqueeze", "var", "vstack", "where", "zeros", "zeros_like",
+    "acos", "addmm", "asin", "cdist", "concatenate", "cosh", "count_nonzero", "diff", "is_floating_point", "logit",
+    "logspace", "masked_select", "median", "numel", "randint_like", "sinh", "swapaxes", "tile", "trace",
 ]
 # fmt: on
 

@@ -6,19 +6,19 @@ import math
 from typing import Any
 
 from minigrad.core.layout import Dims, as_dim, as_ints
-from minigrad.ops.common import numpy_keywords
+from minigrad.ops.common import public
 from minigrad.tensor import Tensor
 
 __all__ = ["norm", "vector_norm"]
 
 
-@numpy_keywords
+@public
 def vector_norm(x: Tensor, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The norm of the elements over `dim`, taken as one vector."""
     return x.norm(ord, dim, keepdim, dtype=dtype)
 
 
-@numpy_keywords
+@public
 def norm(
     input: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

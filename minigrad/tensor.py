@@ -5,8 +5,8 @@ from __future__ import annotations
 import builtins
 import copy
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, overload
 
 import numpy as np
 from typing_extensions import Self
@@ -35,16 +35,19 @@ from minigrad.ops import (
     scan,
     softmax,
     views,
+    write,
 )
-from minigrad.ops.write import assign, in_place
+from minigrad.ops.write import in_place, view_in_place
 
 Method = Callable[..., "Tensor"]
 
+_OPERANDS = (TensorBase, np.ndarray, complex, *NUMBERS)  # Complex numbers get our error, not Python's.
+
 
 def _operator(function: Method, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
-    def method(self: Tensor, other: Any) -> Tensor:
-        if not isinstance(other, (TensorBase, np.ndarray, complex, *NUMBERS)):
-            return NotImplemented  # type: ignore[no-any-return]
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
         return function(other, self) if reflected else function(self, other)
 
     return method
@@ -82,9 +85,10 @@ class Tensor(TensorBase):
     """
 
     __array_priority__ = 1000  # So that `array * tensor` comes here.
+    is_cuda = False
 
     def __init__(self, *data: Any, device: str | None = None) -> None:
-        self._become(typed_tensor(dtypes.float32, data, device))
+        self._become(FloatTensor(*data, device=device))
 
     def _become(self, other: Tensor) -> None:
         if state.trace is not None:
@@ -107,11 +111,15 @@ class Tensor(TensorBase):
         """The elements, as nested lists."""
         return self._value.array().tolist()
 
-    def size(self, dim: int | None = None) -> Any:
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Any:
         """The shape, or the size of one dimension."""
-        return self.shape if dim is None else self.shape[as_dim("size", dim, self.ndim)]
+        return self.shape if dim is None else self._layout.shape[as_dim("size", dim, self.ndim)]
 
-    def stride(self, dim: int | None = None) -> Any:
+    def stride(self, dim: builtins.int | None = None) -> Any:
         """The step between neighbours along each dimension, or along one."""
         return self._layout.strides if dim is None else self._layout.strides[dim]
 
@@ -122,6 +130,10 @@ class Tensor(TensorBase):
     def numel(self) -> builtins.int:
         """The number of elements."""
         return self._layout.size
+
+    def element_size(self) -> builtins.int:
+        """The bytes in one element, on the host."""
+        return self.dtype.itemsize
 
     def is_contiguous(self) -> builtins.bool:
         """Whether the elements lie in row-major order."""
@@ -236,42 +248,13 @@ class Tensor(TensorBase):
 
     # Methods that have no function
 
-    def copy_(self, src: Any, non_blocking: builtins.bool = False) -> Tensor:
-        """Overwrite the elements with those of `src`, which is broadcast and converted."""
-        return assign("copy_", self, src)
-
-    def fill_(self, value: Any) -> Tensor:
-        """Overwrite the elements with one number."""
-        return assign("fill_", self, value)
-
-    def zero_(self) -> Tensor:
-        """Overwrite the elements with zero."""
-        return assign("zero_", self, 0)
-
-    def _reshaped_(self, shape: Size) -> Self:
-        old = self.detach()
-        old._node, old._base, old._base_node = self._history(), self._base, self._base_node
-        if old.requires_grad and old.is_leaf:
-            raise RuntimeError("a leaf that requires grad cannot change its shape in place: drop the underscore")
-        new = views.view(old, shape)
-        self._layout, self._node = new._layout, new._node
-        return self
-
-    def squeeze_(self, dim: builtins.int | None = None) -> Self:
-        """`squeeze`, in place."""
-        return self._reshaped_(self.squeeze(dim).shape)
-
-    def unsqueeze_(self, dim: builtins.int) -> Self:
-        """`unsqueeze`, in place."""
-        return self._reshaped_(self.unsqueeze(dim).shape)
-
     def cpu(self) -> Tensor:
         """This tensor on the "cpu" device."""
         return convert.convert(self, "cpu")
 
     def type(self, dtype: Any) -> Tensor:
         """This tensor in a dtype, or in that of FloatTensor, LongTensor and the like."""
-        return self.to(getattr(dtype, "tensor_dtype", dtype))
+        return self.to(dtype.dtype if isinstance(dtype, creation.Constructor) else dtype)
 
     def type_as(self, other: Tensor) -> Tensor:
         """This tensor in the dtype of another."""
@@ -289,9 +272,13 @@ class Tensor(TensorBase):
         """`expand`, with the shape of another tensor."""
         return views.expand(self, other.shape)
 
+    def split(self, split_size: builtins.int | Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
+        """Cut into pieces of one size, the last of which may be shorter, or of the given sizes."""
+        return views.split(self, split_size, dim)
+
     def where(self, condition: Tensor, other: Any) -> Tensor:
         """This tensor where the condition holds, otherwise `other`."""
-        return logic.where(condition, self, other)  # type: ignore[no-any-return]
+        return logic.where(condition, self, other)
 
     @property
     def T(self) -> Tensor:  # noqa: N802
@@ -334,6 +321,7 @@ class Tensor(TensorBase):
     round, sign, sub, trunc = arithmetic.round, arithmetic.sign, arithmetic.sub, arithmetic.trunc
     repeat, diag, diag_embed, flip = arrange.repeat, arrange.diag, arrange.diag_embed, arrange.flip
     repeat_interleave, roll, tril, triu = arrange.repeat_interleave, arrange.roll, arrange.tril, arrange.triu
+    diff, tile, trace = arrange.diff, arrange.tile, arrange.trace
     to, clone = convert.to, convert.clone
     new_full, new_ones, new_tensor = creation.new_full, creation.new_ones, creation.new_tensor
     new_zeros, new_empty = creation.new_zeros, creation.new_zeros
@@ -341,9 +329,10 @@ class Tensor(TensorBase):
     expm1, log, log10, log1p, log2 = functions.expm1, functions.log, functions.log10, functions.log1p, functions.log2
     pow, reciprocal, rsqrt, sin = functions.pow, functions.reciprocal, functions.rsqrt, functions.sin
     sqrt, square, tan = functions.sqrt, functions.square, functions.tan
+    acos, asin, cosh, logit, sinh = functions.acos, functions.asin, functions.cosh, functions.logit, functions.sinh
     index_add, index_select, scatter = gather.index_add, gather.index_select, gather.scatter
     scatter_add, gather = gather.scatter_add, gather.gather
-    nonzero = index.nonzero
+    masked_select, nonzero, addmm = index.masked_select, index.nonzero, linalg.addmm
     bmm, dot, matmul, mm, mv, outer = linalg.bmm, linalg.dot, linalg.matmul, linalg.mm, linalg.mv, linalg.outer
     allclose, bitwise_and, bitwise_not = logic.allclose, logic.bitwise_and, logic.bitwise_not
     bitwise_or, bitwise_xor, eq, equal, ge = logic.bitwise_or, logic.bitwise_xor, logic.eq, logic.equal, logic.ge
@@ -352,20 +341,23 @@ class Tensor(TensorBase):
     logical_xor, lt, masked_fill, nan_to_num = logic.logical_xor, logic.lt, logic.masked_fill, logic.nan_to_num
     ne = logic.ne
     argmax, argmin, argsort, max, min = order.argmax, order.argmin, order.argsort, order.max, order.min
-    sort, topk = order.sort, order.topk
+    median, sort, topk = order.median, order.sort, order.topk
     bernoulli_, normal_, uniform_, bernoulli = random.bernoulli_, random.normal_, random.uniform_, random.bernoulli
-    multinomial = random.multinomial
+    exponential_, multinomial, random_ = random.exponential_, random.multinomial, random.random_
     sum_to_size, all, amax, amin, any = reduce.sum_to_size, reduce.all, reduce.amax, reduce.amin, reduce.any
     logsumexp, mean, norm, prod, std = reduce.logsumexp, reduce.mean, reduce.norm, reduce.prod, reduce.std
-    sum, var = reduce.sum, reduce.var
+    count_nonzero, sum, var = reduce.count_nonzero, reduce.sum, reduce.var
     cumprod, cumsum = scan.cumprod, scan.cumsum
     log_softmax, softmax = softmax.log_softmax, softmax.softmax
     contiguous, expand, view, chunk, diagonal = views.contiguous, views.expand, views.view, views.chunk, views.diagonal
     flatten, movedim, narrow, permute = views.flatten, views.movedim, views.narrow, views.permute
-    reshape, select, split, squeeze, t = views.reshape, views.select, views.split, views.squeeze, views.t
+    reshape, select, squeeze, t = views.reshape, views.select, views.squeeze, views.t
     transpose, unbind, unflatten, unsqueeze = views.transpose, views.unbind, views.unflatten, views.unsqueeze
-    broadcast_to = views.expand
+    broadcast_to, swapaxes, nelement, ndimension = views.expand, views.transpose, numel, dim
 
+    copy_, fill_, fill_diagonal_, zero_ = write.copy_, write.fill_, write.fill_diagonal_, write.zero_
+    squeeze_, unsqueeze_ = view_in_place(squeeze), view_in_place(unsqueeze)
+    t_, transpose_ = view_in_place(t), view_in_place(transpose)
     abs_, add_, addcdiv_, addcmul_ = in_place(abs), in_place(add), in_place(addcdiv), in_place(addcmul)
     ceil_, clamp_, clip_, clamp_max_ = in_place(ceil), in_place(clamp), in_place(clip), in_place(clamp_max)
     clamp_min_, cos_, cumprod_, cumsum_ = in_place(clamp_min), in_place(cos), in_place(cumprod), in_place(cumsum)
@@ -378,7 +370,10 @@ class Tensor(TensorBase):
     rsqrt_, scatter_, scatter_add_ = in_place(rsqrt), in_place(scatter), in_place(scatter_add)
     sigmoid_, sign_, sin_, sqrt_ = in_place(sigmoid), in_place(sign), in_place(sin), in_place(sqrt)
     square_, sub_, tanh_, tril_, triu_ = in_place(square), in_place(sub), in_place(tanh), in_place(tril), in_place(triu)
-    trunc_ = in_place(trunc)
+    trunc_, fmod_, tan_, atan_, addmm_ = in_place(trunc), in_place(fmod), in_place(tan), in_place(atan), in_place(addmm)
+    eq_, ne_, lt_, le_, gt_, ge_ = in_place(eq), in_place(ne), in_place(lt), in_place(le), in_place(gt), in_place(ge)
+    bitwise_and_, bitwise_or_, bitwise_xor_, bitwise_not_ = __iand__, __ior__, __ixor__, in_place(bitwise_not)
+    logical_xor_ = in_place(logical_xor)
 
     # Last, because these hide the built-in types in the class body.
     float, double, half = _caster(dtypes.float32), _caster(dtypes.float64), _caster(dtypes.float16)
@@ -387,24 +382,6 @@ class Tensor(TensorBase):
 
 TensorBase.public_class = Tensor
 
-
-def typed_tensor(dtype: DType, data: tuple[Any, ...], device: str | None) -> Tensor:
-    """What `Tensor(...)` and `LongTensor(...)` make of data, or of sizes."""
-    if len(data) == 1 and not isinstance(data[0], (int, np.integer, Size)):
-        return creation.tensor(data[0], dtype, device)
-    return creation.zeros(*data or (0,), dtype=dtype, device=device)
-
-
-def _constructor(name: str, dtype: DType) -> Method:
-    def construct(*data: Any, device: str | None = None) -> Tensor:
-        return typed_tensor(dtype, data, device)
-
-    construct.__name__, construct.__doc__ = name, f"A {dtype} tensor from data, or of the given sizes."
-    construct.tensor_dtype = dtype  # type: ignore[attr-defined]
-    return construct
-
-
-FloatTensor = _constructor("FloatTensor", dtypes.float32)
-DoubleTensor = _constructor("DoubleTensor", dtypes.float64)
-LongTensor = _constructor("LongTensor", dtypes.int64)
-BoolTensor = _constructor("BoolTensor", dtypes.bool_)
+FloatTensor, DoubleTensor = creation.Constructor(dtypes.float32), creation.Constructor(dtypes.float64)
+LongTensor, IntTensor = creation.Constructor(dtypes.int64), creation.Constructor(dtypes.int32)
+ByteTensor, BoolTensor = creation.Constructor(dtypes.uint8), creation.Constructor(dtypes.bool_)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd.modes import enable_grad
-from minigrad.core.backward import grad
+from minigrad.core.backward import as_tuple, grad
 from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import Array, float64
 from minigrad.core.state import Override
@@ -31,6 +31,20 @@ def _outputs(result: Any) -> list[Tensor]:
     return [y for y in listed if is_tensor(y) and y.is_floating_point()]
 
 
+def _joined(arrays: Sequence[Array]) -> Array:
+    return np.concatenate([array.ravel() for array in arrays], dtype=float64)
+
+
+def _sizes(array: Array) -> Array:
+    return np.where(np.isfinite(array), np.abs(array), 0)
+
+
+def _sample(rng: np.random.Generator, count: int) -> Array:
+    """Positions to check: always those at both ends, where kernels go wrong first."""
+    everything = np.arange(count)
+    return np.union1d(rng.permutation(count)[:MAX_ELEMENTS], [*everything[:4], *everything[-4:]]).astype(int)
+
+
 @contextlib.contextmanager
 def _in_float64(tensors: Sequence[Tensor]) -> Iterator[None]:
     """Swap the numbers inside the tensors themselves, since the function may reach them through a model."""
@@ -45,7 +59,7 @@ def _in_float64(tensors: Sequence[Tensor]) -> Iterator[None]:
             x.data = original
 
 
-def _differences(total: Callable[[], float], x: Tensor, positions: Array, eps: float) -> Array:
+def _differences(run: Callable[[], Array], weights: Array, x: Tensor, positions: Array, eps: float) -> Array:
     start = x.numpy()
     slopes = []
     for position in positions:
@@ -55,8 +69,9 @@ def _differences(total: Callable[[], float], x: Tensor, positions: Array, eps: f
             moved = start.copy()
             moved.flat[position] += sign * step
             x.data = tensor(moved, device="cpu")
-            sides.append(total())
-        slopes.append((sides[0] - sides[1]) / (2 * step))
+            sides.append(run())
+        changed = sides[0] != sides[1]  # Leaves out infinities that stand still, such as masked logits.
+        slopes.append((sides[0][changed] - sides[1][changed]) @ weights[changed] / (2 * step))
     x.data = tensor(start, device="cpu")
     return np.array(slopes)
 
@@ -72,8 +87,6 @@ def compare_gradients(
 ) -> None:
     """Raise GradientError unless the gradient of a randomly weighted sum of the outputs is right."""
     checked = {name: x for name, x in zip(names, inputs, strict=True) if is_tensor(x) and x.requires_grad}
-    if not checked:
-        raise ValueError("gradcheck: no input requires grad, so there is nothing to check: set requires_grad=True")
     rng, stream = np.random.default_rng(0), get_rng_state()
     outputs = _outputs(func(*inputs))
     if not outputs:
@@ -83,23 +96,25 @@ def compare_gradients(
     used = [(y, y.new_tensor(w)) for y, w in zip(outputs, weights, strict=True) if y.requires_grad]
     gradients = grad([y for y, _ in used], [*checked.values()], [w for _, w in used], True, materialize_grads=True)
 
-    def total() -> float:
+    def run() -> Array:
         set_rng_state(stream)  # The same dropout masks every time.
-        return sum(float(np.sum(y.numpy() * w)) for y, w in zip(_outputs(func(*inputs)), weights, strict=True))
+        return _joined([y.numpy() for y in _outputs(func(*inputs))])
 
     found = []
     floats = {id(x): x for x in inputs if is_tensor(x) and x.is_floating_point()}
     with _in_float64(list(floats.values())):
         for x in checked.values():
-            positions = np.sort(rng.permutation(x.numel())[:MAX_ELEMENTS])
-            found.append((positions, _differences(total, x, positions, eps)))
-    # What rounding in float64 does to a difference.
-    noise = 1e-15 / eps * sum(float(np.abs(np.nan_to_num(y.numpy(), posinf=0, neginf=0)).sum()) for y in outputs)
-    overall = max(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(initial=0) for _, expected in found)
+            positions = _sample(rng, x.numel())
+            found.append((positions, _differences(run, _joined(weights), x, positions, eps)))
+    results = _sizes(_joined([y.numpy() for y in outputs]))
+    noise = 1e-15 / eps * results.sum()  # What rounding in float64 does to a difference.
+    overall = max(_sizes(expected).max(initial=0) for _, expected in found)
     for (name, x), gradient, (positions, expected) in zip(checked.items(), gradients, found, strict=True):
-        got, size = gradient.numpy().ravel()[positions], np.abs(np.nan_to_num(expected, posinf=0, neginf=0))
+        got, size = gradient.numpy().ravel()[positions], _sizes(expected)
         # Where the true gradient vanishes, only the rounding of terms that cancel is left to compare.
         floor = OF_LARGEST * size.max(initial=0) if size.max(initial=0) > 10 * noise else OF_LARGEST * max(overall, 1)
+        # A gradient computed from the output, like 1 - tanh(x)^2, inherits the output's rounding.
+        floor += 4 * float(np.finfo(x.dtype).eps) * min(results.max(initial=0), 1)
         wrong = ~(np.abs(got - expected) <= (rtol or RELATIVE) * size + (atol or floor + noise))
         if wrong.any():
             first = int(wrong.argmax())
@@ -110,11 +125,14 @@ def compare_gradients(
             )
 
 
-def first_derivatives(func: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
+def first_derivatives(
+    func: Callable[..., Any], inputs: Sequence[Any], upstream: Sequence[Any] | None = None
+) -> tuple[Callable[..., Any], list[Any]]:
     """A function that gives the gradients of `func`, and its inputs: those of `func`, then the upstream gradients."""
     rng, count = np.random.default_rng(1), len(inputs)
-    with enable_grad():
-        seeds = [y.new_tensor(rng.uniform(0.5, 1.5, y.shape), requires_grad=True) for y in _outputs(func(*inputs))]
+    if upstream is None:
+        upstream = [y.new_tensor(rng.uniform(0.5, 1.5, y.shape)) for y in _outputs(enable_grad(func)(*inputs))]
+    seeds = [seed.detach().clone().requires_grad_() for seed in upstream]
 
     def gradients(*args: Any) -> Any:
         used = [
@@ -126,29 +144,52 @@ def first_derivatives(func: Callable[..., Any], inputs: Sequence[Any]) -> tuple[
     return gradients, [*inputs, *seeds]
 
 
-def _as_inputs(inputs: Any) -> list[Any]:
-    listed = [inputs] if is_tensor(inputs) else list(inputs)
-    return [x.detach().requires_grad_() if is_tensor(x) and not x.is_leaf else x for x in listed]
+def _as_inputs(op: str, inputs: Any) -> list[Any]:
+    inputs = as_tuple(inputs)
+    if not any(is_tensor(x) and x.requires_grad for x in inputs):
+        raise ValueError(f"{op}: no input requires grad, so there is nothing to check: set requires_grad=True")
+    return [x.detach().requires_grad_() if is_tensor(x) and not x.is_leaf else x for x in inputs]
 
 
-def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-6, atol: float = 0, rtol: float = 0) -> bool:
+def _passes(raise_exception: bool, *arguments: Any) -> bool:
+    try:
+        compare_gradients(*arguments)
+    except GradientError:
+        if raise_exception:
+            raise
+        return False
+    return True
+
+
+def gradcheck(
+    func: Callable[..., Any],
+    inputs: Any,
+    *,
+    eps: float = 1e-6,
+    atol: float = 0,
+    rtol: float = 0,
+    raise_exception: bool = True,
+) -> bool:
     """Check the gradients of `func(*inputs)` for each input that requires grad, on its own device and dtype.
 
     Returns True, or raises RuntimeError. Tolerances of 0 are chosen for you.
     """
-    listed = _as_inputs(inputs)
-    compare_gradients(func, listed, [f"input {n}" for n in range(len(listed))], eps, atol, rtol)
-    return True
+    listed = _as_inputs("gradcheck", inputs)
+    return _passes(raise_exception, func, listed, [f"input {n}" for n in range(len(listed))], eps, atol, rtol)
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, *, eps: float = 1e-6, atol: float = 0, rtol: float = 0
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 0,
+    rtol: float = 0,
+    raise_exception: bool = True,
 ) -> bool:
     """Like `gradcheck`, for the second derivatives."""
-    listed = _as_inputs(inputs)
-    if not any(is_tensor(x) and x.requires_grad for x in listed):
-        raise ValueError("gradgradcheck: no input requires grad, so there is nothing to check: set requires_grad=True")
-    gradients, extended = first_derivatives(func, listed)
+    listed = _as_inputs("gradgradcheck", inputs)
+    gradients, extended = first_derivatives(func, listed, None if grad_outputs is None else as_tuple(grad_outputs))
     names = [f"input {n}" if n < len(listed) else f"upstream gradient {n - len(listed)}" for n in range(len(extended))]
-    compare_gradients(gradients, extended, names, eps, atol, rtol)
-    return True
+    return _passes(raise_exception, gradients, extended, names, eps, atol, rtol)

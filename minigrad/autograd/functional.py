@@ -12,11 +12,13 @@ from minigrad.ops.arrange import stack
 from minigrad.ops.creation import ones_like, zeros_like
 from minigrad.tensor import Tensor
 
-__all__ = ["hessian", "jacobian", "jvp", "vjp"]
+__all__ = ["hessian", "hvp", "jacobian", "jvp", "vjp"]
 
 
 def _fresh(inputs: Any, create_graph: bool) -> tuple[Tensor, ...]:
     """A tensor of its own for each input, so that one passed twice counts as two."""
+    if not all(map(is_tensor, as_tuple(inputs))):
+        raise TypeError("autograd.functional: inputs must be a tensor or a tuple of them: use minigrad.tensor()")
     return tuple(
         x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_() for x in as_tuple(inputs)
     )
@@ -80,13 +82,22 @@ def jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, 
     return _like(result, blocks)
 
 
+def _gradient_of(op: str, func: Callable[..., Tensor], inputs: Any, xs: Sequence[Tensor]) -> tuple[Tensor, Any]:
+    y = func(*xs)
+    if not is_tensor(y) or y.numel() != 1:
+        raise RuntimeError(f"{op}: the function must return a tensor of one element: sum() it")
+    return y, _like(inputs, _pull([y], xs, [ones_like(y)], True))
+
+
 def hessian(func: Callable[..., Tensor], inputs: Any, create_graph: bool = False, *, vectorize: bool = False) -> Any:
     """The second derivatives of a function that returns one number."""
+    return jacobian(lambda *xs: _gradient_of("hessian", func, inputs, xs)[1], inputs, create_graph)
 
-    def gradient(*xs: Tensor) -> Any:
-        y = func(*xs)
-        if not is_tensor(y) or y.numel() != 1:
-            raise RuntimeError("hessian: the function must return a tensor of one element: sum() it")
-        return _like(inputs, _pull([y], xs, [ones_like(y)], True))
 
-    return jacobian(gradient, inputs, create_graph)
+@enable_grad()
+def hvp(func: Callable[..., Tensor], inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
+    """The one number that `func` returns, and the product of its Hessian with `v`."""
+    xs = _fresh(inputs, create_graph)
+    y, gradient = _gradient_of("hvp", func, inputs, xs)
+    product = _pull(as_tuple(gradient), xs, _vectors("hvp", v, xs), create_graph)
+    return y if create_graph else y.detach(), _like(inputs, product)

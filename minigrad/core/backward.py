@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from minigrad.core.base import is_tensor, wrap, write_lock
@@ -35,7 +35,7 @@ def backward(
         # Leaves change only after the whole pass, so one that fails leaves every `grad` as it was.
         found = _propagate(_seeds("backward", tensors, grad_tensors), chosen, retain_graph, create_graph)
         for node, gradient in found.items():
-            keeper = chosen[node] if chosen else node.keeper and node.keeper()
+            keeper = chosen[node] if chosen else node.keeper() if node.keeper else None
             if keeper is not None and keeper.requires_grad:
                 with write_lock:
                     _accumulate(keeper, gradient)
@@ -49,11 +49,14 @@ def grad(
     grad_outputs: Seeds = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
     *,
-    allow_unused: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of `outputs` with respect to each of `inputs`. With `create_graph` it can be differentiated."""
+    if not only_inputs:
+        raise ValueError("grad: only_inputs=False is not supported: call backward() to fill the grad of other leaves")
     inputs = as_tuple(inputs)
     nodes = [_node_of("grad", "input", x) for x in inputs]
 
@@ -132,8 +135,9 @@ def _through_hooks(node: Node, gradient: Tensor) -> Tensor:
     gradient = _own_copy(gradient)
     for hook in list((node.hooks or {}).values()):
         changed = hook(gradient)
-        if changed is not None and not (is_tensor(changed) and changed.shape == gradient.shape):
-            raise RuntimeError(f"register_hook: a hook must return None or a tensor of shape {gradient.shape}")
+        described = gradient.dtype, gradient.shape
+        if changed is not None and not (is_tensor(changed) and (changed.dtype, changed.shape) == described):
+            raise RuntimeError("register_hook: a hook must return None or a tensor of {} {}".format(*described))
         gradient = gradient if changed is None else changed
     return gradient
 
@@ -184,5 +188,6 @@ def _node_of(caller: str, role: str, tensor: Tensor) -> Node:
 
 
 def as_tuple(things: Any) -> tuple[Any, ...]:
-    """One tensor, or several things, as a tuple."""
-    return (things,) if is_tensor(things) else tuple(things)
+    """One thing, or several, as a tuple."""
+    is_one = is_tensor(things) or not isinstance(things, Iterable) or hasattr(things, "dtype")
+    return (things,) if is_one else tuple(things)

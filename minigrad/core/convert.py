@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.core.backend import as_device
 from minigrad.core.base import is_tensor, wrap
-from minigrad.core.dtypes import Array, DType, as_dtype, default_float, dtype_of_number, float64, int64, promote
+from minigrad.core.dtypes import Array, DType, Number, as_dtype, default_float, dtype_of_number, float64, int64, promote
 from minigrad.core.trace import Mapping, live
 from minigrad.core.value import Data, Value, from_array, frozen
 
@@ -29,15 +29,16 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     except ValueError as error:
         raise ValueError(f"tensor: the nested lists must have equal lengths ({error})") from None
     if array.dtype.kind in "uO" and array.dtype.itemsize == 8 and all(isinstance(n, NUMBERS) for n in array.flat):
-        if dtype is None or as_dtype(dtype).kind != "f":
-            array = _as_int64(array)
-        else:
-            array = array.astype(float64)
+        wants_floats = dtype is not None and as_dtype(dtype).kind == "f"
+        array = array.astype(float64) if wants_floats else _as_int64(array)
     found = as_dtype(array.dtype)
     if dtype is None:
         dtype = default_float() if found is float64 and not _holds_numpy(data) else found
+    wanted = as_dtype(dtype)
+    if wanted is not found and wanted.kind in "iu" and not _holds_numpy(data):
+        return np.array(data, wanted)  # From Python numbers, NumPy refuses what does not fit.
     with np.errstate(over="ignore"):
-        return np.array(array, as_dtype(dtype), order="C").view(as_dtype(dtype))
+        return np.array(array, wanted, order="C").view(wanted)
 
 
 def _as_int64(array: Array) -> Array:
@@ -54,12 +55,17 @@ def _holds_numpy(data: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _one(number: float, dtype: DType, text: str) -> Array:
-    with np.errstate(over="ignore"):
-        return frozen(np.array(number.item() if isinstance(number, np.generic) else number, dtype))
+def _one(number: Number, dtype: DType, text: str) -> Array:
+    try:
+        with np.errstate(over="ignore"):
+            return frozen(np.array(number.item() if isinstance(number, np.generic) else number, dtype))
+    except (OverflowError, ValueError):
+        raise OverflowError(
+            f"the number {number} does not fit in {dtype}: convert the tensor to a wider dtype"
+        ) from None
 
 
-def scalar(number: float, dtype: DType, device: str = "cpu") -> Value:
+def scalar(number: Number, dtype: DType, device: str = "cpu") -> Value:
     """A 0-d value on the host. It reaches a shader as a uniform."""
     data = Data((), dtype, device, _one(number, dtype, "" if number else str(number)))  # 0.0 == -0.0 as a key.
     data.shared = True
@@ -76,7 +82,7 @@ def as_operand(op: str, thing: Any) -> Tensor:
     if is_tensor(thing):
         return thing
     if isinstance(thing, NUMBERS):
-        return wrap(scalar(thing, dtype_of_number(thing)))  # type: ignore[arg-type]
+        return wrap(scalar(thing, dtype_of_number(thing)))
     if isinstance(thing, np.ndarray):
         return wrap(from_array(to_array(thing), "cpu"))
     raise TypeError(f"{op}: expected a tensor or a real number, got {type(thing).__name__}: use minigrad.tensor()")
@@ -87,7 +93,7 @@ def common_dtype(op: str, operands: Sequence[Any]) -> DType:
     tiers: tuple[list[DType], ...] = [], [], []
     for operand in operands:
         if isinstance(operand, NUMBERS):
-            tiers[2].append(dtype_of_number(operand))  # type: ignore[arg-type]
+            tiers[2].append(dtype_of_number(operand))
         else:
             tensor = as_operand(op, operand)
             tiers[0 if tensor.ndim else 1].append(tensor.dtype)
@@ -102,7 +108,7 @@ def as_operands(op: str, operands: Sequence[Any], dtypes: Sequence[DType]) -> li
         if is_tensor(operand):
             tensors.append(operand if operand.dtype is dtype else operand.to(dtype))
         elif isinstance(operand, NUMBERS):
-            tensors.append(wrap(scalar(operand, dtype, device)))  # type: ignore[arg-type]
+            tensors.append(wrap(scalar(operand, dtype, device)))
         else:
             tensors.append(as_operand(op, operand).to(device, dtype))
     return tensors

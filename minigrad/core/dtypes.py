@@ -12,6 +12,7 @@ from minigrad.core.state import state
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
+Number: TypeAlias = float | np.floating[Any] | np.integer[Any] | np.bool_
 
 bool_: DType = np.dtype("bool")
 uint8: DType = np.dtype("uint8")
@@ -42,7 +43,7 @@ def default_float() -> DType:
     return float64 if state.in_float64 else float32
 
 
-def dtype_of_number(number: float) -> DType:
+def dtype_of_number(number: Number) -> DType:
     """The dtype of a tensor made from one Python or NumPy number."""
     if isinstance(number, (bool, np.bool_)):
         return bool_
@@ -58,4 +59,5 @@ def _promote_pair(a: DType, b: DType) -> DType:
 def promote(*tiers: Iterable[DType]) -> DType:
     """The dtype of a mixed operation. A later tier (0-d tensors, then numbers) counts only if of a higher kind."""
     winners = [functools.reduce(_promote_pair, tier) for tier in map(list, tiers) if tier]
-    return max(winners, key=lambda dtype: KIND_ORDER[dtype.kind])
+    winner = max(winners, key=lambda dtype: KIND_ORDER[dtype.kind])
+    return default_float() if winner is float32 else winner

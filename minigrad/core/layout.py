@@ -138,7 +138,7 @@ def expands_to(shape: Shape, larger: Shape) -> bool:
 
 def as_ints(op: str, items: Sequence[Any]) -> tuple[int, ...]:
     """Sizes or dimensions, given either one by one or as one sequence."""
-    if len(items) == 1 and isinstance(items[0], Sequence):
+    if len(items) == 1 and isinstance(items[0], (tuple, list, range)):
         items = items[0]
     try:
         return tuple(map(operator.index, items))
@@ -149,9 +149,13 @@ def as_ints(op: str, items: Sequence[Any]) -> tuple[int, ...]:
 def as_dim(op: str, dim: int, rank: int) -> int:
     """`dim` counted from the front. A 0-d tensor passes for 1-d."""
     rank = max(rank, 1)
-    if not -rank <= operator.index(dim) < rank:
+    if type(dim) is not int:
+        if not hasattr(dim, "__index__") or isinstance(dim, bool):
+            raise TypeError(f"{op}: dim is {dim!r}: give one whole number")
+        dim = operator.index(dim)
+    if not -rank <= dim < rank:
         raise IndexError(f"{op}: dim {dim} is out of range: give one from {-rank} to {rank - 1}")
-    return int(dim % rank)
+    return dim % rank
 
 
 def as_dims(op: str, dims: Dims, rank: int) -> tuple[int, ...]:

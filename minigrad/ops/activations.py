@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.core.dtypes import Array, bool_, float32, int64
 from minigrad.declare import elementwise
 from minigrad.ops.common import any_dtype, flat_in
-from minigrad.ops.logic import where
+from minigrad.ops.logic import ge, where
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -36,7 +36,7 @@ elu_grad.gradient("y")(lambda grad, dy, y: where(y >= 0, 0, grad * dy))
 def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
     """x if x >= 0, otherwise alpha * (exp(x) - 1)."""
     if alpha <= 0:  # The output no longer tells on which side x was.
-        return where(input >= 0, input, alpha * _elu(input))
+        return where(ge(input, 0), input, alpha * _elu(input))
     return _elu(input, alpha=alpha)
 
 
@@ -116,7 +116,7 @@ flat_in(relu6_grad, "y")
 
 
 def _logistic(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 @elementwise(glsl="logistic(x)")
@@ -128,7 +128,7 @@ def sigmoid(x: Array) -> Array:
 @elementwise(glsl="dy * y * (1.0 - y)")
 def sigmoid_grad(dy: Array, y: Array) -> Array:
     """Gradient of sigmoid, from its output y."""
-    return dy * y * (1 - y)
+    return np.asarray(dy * y * (1 - y))
 
 
 sigmoid.gradient("x")(lambda grad, out: sigmoid_grad(grad, out))
@@ -145,7 +145,7 @@ def tanh(x: Array) -> Array:
 @elementwise(glsl="dy * (1.0 - y * y)")
 def tanh_grad(dy: Array, y: Array) -> Array:
     """Gradient of tanh, from its output y."""
-    return dy * (1 - y * y)
+    return np.asarray(dy * (1 - y * y))
 
 
 tanh.gradient("x")(lambda grad, out: tanh_grad(grad, out))
@@ -171,7 +171,7 @@ def silu(x: Array) -> Array:
 @elementwise(glsl="dy * logistic(x) * (1.0 + x * logistic(-x))")
 def silu_grad(dy: Array, x: Array) -> Array:
     """Gradient of silu."""
-    return dy * _logistic(x) * (1 + x * _logistic(-x))
+    return np.asarray(dy * _logistic(x) * (1 + x * _logistic(-x)))
 
 
 silu.gradient("x")(lambda grad, x: silu_grad(grad, x))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.base import is_tensor
-from minigrad.core.convert import as_operand, common_dtype
+from minigrad.core.convert import common_dtype
 from minigrad.core.dtypes import Array, bool_, float32, int64
 from minigrad.declare import elementwise
 from minigrad.ops.checks import forbid
-from minigrad.ops.common import flat_in
+from minigrad.ops.common import flat_in, public
 from minigrad.ops.logic import where
 
 if TYPE_CHECKING:
@@ -103,6 +103,19 @@ _remainder.gradient("a")(lambda grad: grad)
 _remainder.gradient("b")(lambda grad, a, b: -grad * _floor_divide(a, b))
 
 
+@elementwise(
+    glsl={float32: "fmod(a, b)", int64: "divide64(a, is_negative64(a) == is_negative64(b) ? b : neg64(b)).zw"},
+    domain={"b": (1.0, 3.0)},
+)
+def _fmod(a: Array, b: Array) -> Array:
+    """What is left by a division that rounds towards zero, with the sign of a."""
+    return np.fmod(a, b)
+
+
+_fmod.gradient("a")(lambda grad: grad)
+_fmod.gradient("b")(lambda grad, a, b, out: -grad * ((a - out) / b).round())
+
+
 def _refuse_zero(op: str, a: Any, b: Any) -> None:
     if common_dtype(op, [a, b]).kind != "f":
         message = f"{op}: integer division by zero"
@@ -126,8 +139,8 @@ def remainder(input: Any, other: Any) -> Tensor:
 
 def fmod(input: Any, other: Any) -> Tensor:
     """The remainder with the sign of `input`."""
-    flip = 1 - 2 * (as_operand("fmod", input) < 0)
-    return remainder(input * flip, abs(other) if is_tensor(other) else np.abs(other)) * flip
+    _refuse_zero("fmod", input, other)
+    return _fmod(input, other)
 
 
 @elementwise(glsl={float32: "-x", int64: "neg64(x)"}, handoff=True)
@@ -197,6 +210,7 @@ for _steps in sign, floor, ceil, trunc, _round:
     flat_in(_steps, "x")
 
 
+@public
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to some decimals, and ties to the even one."""
     if decimals < 0:
@@ -250,6 +264,7 @@ clamp_max.gradient("x")(lambda grad, x, max: where(x <= max, grad, 0))
 clamp_max.gradient("max")(lambda grad, x, max: where(x > max, grad, 0))
 
 
+@public
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Keep between two bounds, each a number, a tensor or None."""
     if min is None and max is None:
@@ -261,7 +276,7 @@ def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
 @elementwise(glsl="abs(weight) < 0.5 ? x + weight * (end - x) : end - (end - x) * (1.0 - weight)")
 def lerp(x: Array, end: Array, weight: Array) -> Array:
     """x + weight * (end - x), exact at both ends."""
-    return np.where(np.abs(weight) < 0.5, x + weight * (end - x), end - (end - x) * (1 - weight))
+    return np.asarray(np.where(np.abs(weight) < 0.5, x + weight * (end - x), end - (end - x) * (1 - weight)))
 
 
 lerp.gradient("x")(lambda grad, weight: grad * (1 - weight))
@@ -269,11 +284,13 @@ lerp.gradient("end")(lambda grad, weight: grad * weight)
 lerp.gradient("weight")(lambda grad, x, end: grad * (end - x))
 
 
+@public
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
     return add(input, tensor1 * tensor2, alpha=value)
 
 
+@public
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
     return add(input, tensor1 / tensor2, alpha=value)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from minigrad.core.base import is_tensor
-from minigrad.core.dtypes import promote
+from minigrad.core.dtypes import int64, promote
 from minigrad.core.layout import as_dim, as_dims, as_ints, replaced
 from minigrad.core.tape import apply
-from minigrad.ops.common import numpy_keywords
+from minigrad.ops.common import public
 from minigrad.ops.convert import clone, convert
 from minigrad.ops.creation import positions
-from minigrad.ops.views import subscript
+from minigrad.ops.views import along, subscript
 from minigrad.ops.write import write
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ def _listed(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     return listed
 
 
-@numpy_keywords
+@public
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an existing dimension."""
     given = _listed("cat", tensors)
@@ -44,7 +46,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return result
 
 
-@numpy_keywords
+@public
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a new dimension."""
     parts = _listed("stack", tensors)
@@ -64,9 +66,9 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
     return cat(parts, int(parts[0].ndim > 1))
 
 
-def repeat(input: Tensor, *repeats: Any) -> Tensor:
+def repeat(input: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:
     """Tile the whole tensor."""
-    counts = as_ints("repeat", repeats)
+    counts = as_ints("repeat", times if repeats is None else (*times, repeats))
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(f"repeat: got {counts} for shape {input.shape}: give a count for each dimension")
     pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
@@ -74,14 +76,26 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     return clone(spread).reshape([count * size for count, size in pairs])
 
 
-@numpy_keywords
-def repeat_interleave(input: Tensor, repeats: int, dim: int | None = None) -> Tensor:
-    """Repeat each entry along `dim`, or of the flattened tensor, the same number of times."""
+@public
+def tile(input: Tensor, *times: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Like `repeat`, but counts that are missing at the front are 1."""
+    counts = as_ints("tile", times if dims is None else (*times, dims))
+    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+@public
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Repeat each entry along `dim`, or of the flattened tensor. A tensor of counts is read back."""
     x, dim = (input.flatten(), 0) if dim is None else (input, as_dim("repeat_interleave", dim, input.ndim))
+    if not isinstance(repeats, int):
+        return x.index_select(dim, x.new_tensor(np.arange(x.size(dim)).repeat(np.asarray(repeats)), dtype=int64))
+    if repeats < 0:
+        raise RuntimeError(f"repeat_interleave: repeats is {repeats}: it cannot be negative")
     spread = x.unsqueeze(dim + 1)
     return clone(spread.expand(replaced(spread.shape, dim + 1, repeats))).flatten(dim, dim + 1)
 
 
+@public
 def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
     """Reverse some dimensions."""
     given = as_ints("flip", which if dims is None else (*which, dims))
@@ -89,6 +103,7 @@ def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tenso
     return clone(subscript(input, key=tuple(slice(None, None, -1 if d in flipped else 1) for d in range(input.ndim))))
 
 
+@public
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
     """Shift along some dimensions, or the flattened tensor, wrapping around."""
     if dims is None:
@@ -105,16 +120,19 @@ def _distance_above_diagonal(op: str, input: Tensor) -> Tensor:
     return positions(input, input.shape[-1]) - positions(input, input.shape[-2], trailing=1)
 
 
+@public
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero everything above a diagonal."""
     return input.masked_fill(_distance_above_diagonal("tril", input) > diagonal, 0)
 
 
+@public
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero everything below a diagonal."""
     return input.masked_fill(_distance_above_diagonal("triu", input) < diagonal, 0)
 
 
+@public
 def diag_embed(input: Tensor, offset: int = 0) -> Tensor:
     """Matrices with the last dimension on a diagonal."""
     side = input.shape[-1] + abs(offset)
@@ -123,8 +141,29 @@ def diag_embed(input: Tensor, offset: int = 0) -> Tensor:
     return result
 
 
+@public
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """The diagonal of a matrix, or the matrix with a vector on its diagonal."""
     if input.ndim not in (1, 2):
         raise RuntimeError(f"diag: shape {input.shape} is neither a vector nor a matrix")
     return diag_embed(input, diagonal) if input.ndim == 1 else clone(input.diagonal(diagonal))
+
+
+@public
+def trace(input: Tensor) -> Tensor:
+    """The sum of the diagonal of a matrix."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: shape {input.shape} is not a matrix: sum a diagonal() instead")
+    return input.diagonal().sum()
+
+
+@public
+def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+    """The differences between neighbours along `dim`, taken `n` times."""
+    if n < 0 or not input.ndim:
+        raise RuntimeError(f"diff: cannot take {n} differences of shape {input.shape}")
+    dim = as_dim("diff", dim, input.ndim)
+    for _ in range(n):
+        later, earlier = along(input, dim, slice(1, None)), along(input, dim, slice(-1))
+        input = later != earlier if input.dtype.kind == "b" else later - earlier
+    return input if n else clone(input)

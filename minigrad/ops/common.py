@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from minigrad.core.base import TensorBase
 from minigrad.core.dtypes import Array, DType, bool_, float32, int64
 from minigrad.core.op import Op
 from minigrad.core.state import Function
@@ -33,17 +35,25 @@ def flat_in(op: Op, *inputs: str) -> None:
         op.gradient(input)(lambda grad: grad.new_zeros(()).expand(grad.shape))
 
 
-def numpy_keywords(function: Function) -> Function:
-    """Accept `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
+def public(function: Function) -> Function:
+    """Insist on a tensor for each parameter annotated `Tensor`, and take NumPy's `axis` and `keepdims` too."""
+    parameters = inspect.signature(function).parameters
+    tensors = [(position, name) for position, name in enumerate(parameters) if parameters[name].annotation == "Tensor"]
 
     @functools.wraps(function)
-    def renamed(*args: Any, **kwargs: Any) -> Any:
-        for theirs, ours in ("axis", "dim"), ("keepdims", "keepdim"):
-            if theirs in kwargs and ours not in kwargs:
-                kwargs[ours] = kwargs.pop(theirs)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for position, name in tensors:
+            given = args[position] if position < len(args) else kwargs.get(name)
+            if not isinstance(given, TensorBase) and (position < len(args) or name in kwargs):
+                kind = type(given).__name__
+                raise TypeError(f"{function.__name__}: {name} must be a tensor, not {kind}: use minigrad.tensor()")
+        if kwargs:
+            for theirs, ours in ("axis", "dim"), ("keepdims", "keepdim"):
+                if theirs in kwargs and ours in parameters and ours not in kwargs:
+                    kwargs[ours] = kwargs.pop(theirs)
         return function(*args, **kwargs)
 
-    return cast(Function, renamed)
+    return cast(Function, checked)
 
 
 def sample(rng: np.random.Generator, *shape: int) -> Array:

@@ -70,6 +70,11 @@ def convert(x: Tensor, device: str | None = None, dtype: DType | None = None) ->
     return apply(transfer, [x], {"device": device, "dtype": dtype})
 
 
+def as_checked(x: Tensor) -> Tensor:
+    """`x` itself, except under a gradient check, where float32 from a closure must become float64."""
+    return x.to(x.dtype) if state.in_float64 else x
+
+
 def pinned(x: Tensor) -> Tensor:
     """Upload `x` now, so that no op on it is handed to NumPy."""
     if state.trace is None:

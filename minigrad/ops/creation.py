@@ -10,11 +10,12 @@ import numpy as np
 from typing_extensions import Unpack
 
 from minigrad.core.backend import as_device
-from minigrad.core.base import is_tensor, wrap
+from minigrad.core.base import Size, is_tensor, wrap
 from minigrad.core.convert import NUMBERS, scalar, to_array
 from minigrad.core.dtypes import Array, DType, as_dtype, default_float, dtype_of_number, int64
 from minigrad.core.layout import Shape, as_ints
 from minigrad.core.value import from_array
+from minigrad.ops.common import public
 from minigrad.ops.convert import clone, pinned, to
 from minigrad.ops.views import expand
 
@@ -41,7 +42,7 @@ def construct(
     """Settle the options, whose defaults come from `like`, and build a tensor."""
     default = like if isinstance(like, np.dtype) else like.dtype
     place = as_device(device) if device is not None or not is_tensor(like) else like._cell.data.device
-    result = build(default if dtype is None else as_dtype(dtype), place)
+    result = build(as_dtype(default if dtype is None else dtype), place)
     if requires_grad:
         result.requires_grad = True
     return result if device is None else pinned(result)
@@ -80,13 +81,29 @@ def from_numpy(ndarray: Array) -> Tensor:
     return tensor(ndarray)
 
 
+class Constructor:
+    """`FloatTensor` and its like. Call one with data, or with sizes."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *data: Any, device: str | None = None) -> Tensor:
+        """A copy of the data, or zeros of the given sizes."""
+        if len(data) == 1 and not isinstance(data[0], (int, np.integer, Size)):
+            return tensor(data[0], self.dtype, device)
+        return zeros(*data or (0,), dtype=self.dtype, device=device)
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return is_tensor(thing) and thing.dtype == self.dtype
+
+
 def _filled(shape: Shape, number: Any, like: Tensor | DType, options: Options) -> Tensor:
     number = number.item() if is_tensor(number) else number
     if not isinstance(number, NUMBERS):
         raise TypeError(f"full: fill_value is a {type(number).__name__}: give a real number")
 
     def build(dtype: DType, device: str) -> Tensor:
-        one = wrap(scalar(number, dtype, device))  # type: ignore[arg-type]
+        one = wrap(scalar(number, dtype, device))
         return clone(expand(one, shape)) if shape else one
 
     return construct(build, like, **options)
@@ -94,6 +111,7 @@ def _filled(shape: Shape, number: Any, like: Tensor | DType, options: Options) -
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
     """A tensor filled with one number."""
+    fill_value = fill_value.item() if is_tensor(fill_value) else fill_value
     return _filled(as_shape("full", [size]), fill_value, dtype_of_number(fill_value), options)
 
 
@@ -107,16 +125,19 @@ def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Optio
     return _filled(as_shape("ones", sizes, size), 1, default_float(), options)
 
 
+@public
 def full_like(input: Tensor, fill_value: Any, **options: Unpack[Options]) -> Tensor:
     """`full`, with the shape, dtype and device of `input`."""
     return _filled(input._layout.shape, fill_value, input, options)
 
 
+@public
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`zeros`, with the shape, dtype and device of `input`."""
     return full_like(input, 0, **options)
 
 
+@public
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`ones`, with the shape, dtype and device of `input`."""
     return full_like(input, 1, **options)
@@ -165,14 +186,23 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`."""
-    return _from_host(np.linspace(float(start), float(end), *as_shape("linspace", [steps])), default_float(), options)
+    (steps,) = as_shape("linspace", [steps])
+    return _from_host(np.linspace(float(start), float(end), steps), default_float(), options)
+
+
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
+    """`base` to the powers of `linspace`."""
+    (steps,) = as_shape("logspace", [steps])
+    return _from_host(np.logspace(float(start), float(end), steps, base=base), default_float(), options)
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
     """Coordinate grids from vectors. "xy" swaps the first two dimensions."""
     vectors = list(tensors[0] if len(tensors) == 1 and not is_tensor(tensors[0]) else tensors)
-    if indexing not in ("ij", "xy") or any(vector.ndim > 1 for vector in vectors):
+    if indexing not in ("ij", "xy") or not all(is_tensor(vector) and vector.ndim <= 1 for vector in vectors):
         raise RuntimeError(f'meshgrid: give vectors, and indexing "ij" or "xy" (got {indexing!r})')
     shape = [vector.numel() for vector in vectors]
-    grids = [vector.reshape(-1, *[1] * (len(shape) - dim - 1)).expand(shape) for dim, vector in enumerate(vectors)]
+    grids = [
+        vector.reshape(shape[dim], *[1] * (len(shape) - dim - 1)).expand(shape) for dim, vector in enumerate(vectors)
+    ]
     return tuple(grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Einstein summation, as matrix products from left to right."""
     tensors = list(operands[0] if len(operands) == 1 and not is_tensor(operands[0]) else operands)
+    if not tensors or not all(map(is_tensor, tensors)):
+        raise TypeError("einsum: give the equation, and then one or more tensors")
     terms, output = _parse(equation, tensors)
     labels = output + sorted({label for term in terms for label in term} - {*output})
     # Every operand gets a dimension for each label, of size 1 where it has none.

@@ -11,6 +11,7 @@ from minigrad.core.base import is_tensor
 from minigrad.core.convert import NUMBERS, common_dtype
 from minigrad.core.dtypes import Array, float32, int64
 from minigrad.declare import elementwise
+from minigrad.ops.common import public
 from minigrad.ops.logic import where
 
 if TYPE_CHECKING:
@@ -192,10 +193,41 @@ def atan(input: Tensor) -> Tensor:
     return atan2(input, 1)
 
 
+@public
+def asin(input: Tensor) -> Tensor:
+    """The inverse sine."""
+    return atan2(input, sqrt((1.0 - input) * (1.0 + input)))
+
+
+@public
+def acos(input: Tensor) -> Tensor:
+    """The inverse cosine."""
+    return atan2(sqrt((1.0 - input) * (1.0 + input)), input)
+
+
+@public
+def sinh(input: Tensor) -> Tensor:
+    """The hyperbolic sine."""
+    return (expm1(input) - expm1(-1.0 * input)) / 2
+
+
+@public
+def cosh(input: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
+    return (exp(input) + exp(-1.0 * input)) / 2
+
+
+@public
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """The inverse of sigmoid, for an input that is first kept `eps` away from 0 and 1."""
+    x = input if eps is None else input.clamp(eps, 1 - eps)
+    return log(x / (1.0 - x))
+
+
 @elementwise(glsl="erf(x)")
 def erf(x: Array) -> Array:
     """The error function."""
     return np.asarray(np.vectorize(math.erf, otypes=[float])(x))
 
 
-erf.gradient("x")(lambda grad, x: grad * exp(-square(x)) * (2 / math.sqrt(math.pi)))
+erf.gradient("x")(lambda grad, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))

@@ -11,7 +11,8 @@ from minigrad.core.dtypes import int64
 from minigrad.core.layout import as_dim, contiguous, replaced
 from minigrad.core.value import from_array
 from minigrad.ops.checks import checked_index
-from minigrad.ops.common import numpy_keywords
+from minigrad.ops.common import public
+from minigrad.ops.convert import as_checked
 from minigrad.ops.rows import add_rows, advance, pick, put_rows, take_rows
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def _flat_positions(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return advance(wrap(from_array(starts, "cpu")), index, stride=strides[dim])
 
 
-@numpy_keywords
+@public
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """result[i][j] = input[i][index[i][j]] for dim 1, and likewise for the others."""
     dim, index = _checked("gather", input, dim, index)
@@ -49,8 +50,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _scattered(op: str, kernel: Any, input: Tensor, dim: int, index: Tensor, src: Any) -> Tensor:
     dim, index = _checked(op, input, dim, index)
-    if not is_tensor(src):
-        src = input.new_full(index.shape, src)
+    input, src = as_checked(input), as_checked(src) if is_tensor(src) else input.new_full(index.shape, src)
     if src.dtype != input.dtype or src.ndim != index.ndim or any(map(int.__lt__, src.shape, index.shape)):
         raise RuntimeError(f"{op}: src is {src.dtype} {src.shape}: it must be {input.dtype}, and cover {index.shape}")
     used = src[tuple(map(slice, index.shape))]
@@ -58,6 +58,7 @@ def _scattered(op: str, kernel: Any, input: Tensor, dim: int, index: Tensor, src
     return result.reshape(input.shape)
 
 
+@public
 def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
     """The reverse of `gather`: result[i][index[i][j]] = src[i][j] for dim 1. `src` may be a number."""
     if (src is None) == (value is None):
@@ -65,6 +66,7 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: A
     return _scattered("scatter", put_rows, input, dim, index, value if src is None else src)
 
 
+@public
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like `scatter`, but it adds."""
     return _scattered("scatter_add", add_rows, input, dim, index, src)
@@ -77,15 +79,17 @@ def _rows_for(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, 
     return rows, checked_index(op, index.reshape(-1), len(rows))
 
 
+@public
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The entries along `dim` that a vector names."""
     return take_rows(*_rows_for("index_select", input, dim, index)).movedim(0, dim).contiguous()
 
 
+@public
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """`input`, with each entry of `source` along `dim` added to the entry that a vector names."""
-    rows, index = _rows_for("index_add", input, dim, index)
-    added = source.movedim(dim, 0)
+    rows, index = _rows_for("index_add", as_checked(input), dim, index)
+    added = as_checked(source).movedim(dim, 0)
     if added.dtype != rows.dtype or added.shape != (len(index), *rows.shape[1:]):
         raise RuntimeError(f"index_add: {source.dtype} {source.shape} does not suit {input.dtype} {input.shape}")
     return add_rows(rows, index, added if alpha == 1 else (added * alpha).to(rows.dtype)).movedim(0, dim).contiguous()

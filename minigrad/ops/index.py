@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from minigrad.core.layout import Shape, broadcast, expands_to
 from minigrad.core.tape import apply
 from minigrad.core.value import from_array
 from minigrad.ops.checks import checked_index
+from minigrad.ops.common import public
 from minigrad.ops.convert import convert
 from minigrad.ops.logic import where
 from minigrad.ops.rows import advance, put_rows, take_rows
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+@public
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The coordinates of the elements that are not zero. The shape depends on the data, so this reads it back."""
     found = np.argwhere(np.atleast_1d(input._value.array()) if as_tuple else input._value.array())
@@ -34,8 +40,10 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 def _item(item: Any) -> Any:
     """An int, a slice, None, Ellipsis, or a tensor of integers or bools."""
-    if item is None or item is Ellipsis or isinstance(item, slice):
+    if item is None or item is Ellipsis:
         return item
+    if isinstance(item, slice):  # A bound may be a tensor, which could change before the backward pass.
+        return slice(*[None if n is None else operator.index(n) for n in (item.start, item.stop, item.step)])
     if isinstance(item, (int, np.integer)) and not isinstance(item, bool):
         return operator.index(item)
     if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
@@ -44,7 +52,8 @@ def _item(item: Any) -> Any:
     if not is_tensor(item) or item.dtype.kind not in "ib":
         kind = item.dtype if is_tensor(item) else type(item).__name__
         raise IndexError(f"index: cannot index with {kind}: use integers, slices, None, ... or long or bool tensors")
-    is_known_integer = not item.ndim and item.dtype != bool_ and item._value.data.host is not None
+    # One integer selects a view, through which a write may follow: that is worth reading it back.
+    is_known_integer = not item.ndim and item.dtype != bool_ and not item._value.data.is_placeholder
     return item.item() if is_known_integer else item
 
 
@@ -81,16 +90,16 @@ class _Rows(NamedTuple):
 
     front: Tensor  # The view, with the indexed dimensions first.
     shape: Shape  # Its shape with those merged into one.
-    index: Tensor
-    place: int  # Where the dimensions of `index` stand in the result.
+    numbers: Tensor  # Of the chosen rows.
+    place: int  # Where the dimensions of `numbers` stand in the result.
 
     @property
     def moves(self) -> tuple[range, range]:
-        return range(self.index.ndim), range(self.place, self.place + self.index.ndim)
+        return range(self.numbers.ndim), range(self.place, self.place + self.numbers.ndim)
 
 
 def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
-    indices = {}
+    indices: dict[int, Tensor] = {}
     for dim, tensor in tensors.items():
         indices |= dict(enumerate(nonzero(tensor, as_tuple=True) if tensor.dtype == bool_ else [tensor], dim))
     dims = list(indices)
@@ -104,8 +113,9 @@ def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
         flat, stride = index if flat is None else advance(flat, index, stride=stride), stride * view.shape[dim]
     assert flat is not None
     front = view.movedim(dims, range(len(dims)))
-    are_neighbours = dims[-1] - dims[0] == len(dims) - 1
-    return _Rows(front, (stride, *front.shape[len(dims) :]), flat, dims[0] if are_neighbours else 0)
+    # Neighbouring indices keep their place, and others go first. A 0-d one counts as an integer.
+    places = {dim - position for position, dim in enumerate(dims) if indices[dim].ndim}
+    return _Rows(front, (stride, *front.shape[len(dims) :]), flat, places.pop() if len(places) == 1 else 0)
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
@@ -114,7 +124,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     if not tensors:
         return view
     rows = _as_rows(view, tensors)
-    taken = take_rows(rows.front.reshape(rows.shape), rows.index)
+    taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
     return taken.movedim(*rows.moves).contiguous() if rows.place else taken
 
 
@@ -123,10 +133,10 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     view, tensors = _split_key(x, key)
     if not is_tensor(value):
         value = x.new_full((), value) if isinstance(value, NUMBERS) else x.new_tensor(value)
-    value = convert(value, x._cell.data.device, x.dtype)
     if not tensors:
         assign("index", view, _without_spare_ones(value, view.ndim))
         return
+    value = convert(value, x._cell.data.device, x.dtype)
     writable_root("index", view)
     (dim, first), *others = tensors.items()
     with write_lock:
@@ -136,12 +146,13 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
             return
         rows = _as_rows(view, tensors)
         rest = rows.shape[1:]
-        shape = (*rest[: rows.place], *rows.index.shape, *rest[rows.place :])
+        shape = (*rest[: rows.place], *rows.numbers.shape, *rest[rows.place :])
         value = _without_spare_ones(value, len(shape))
         if not expands_to(value.shape, shape):
             raise RuntimeError(f"index: cannot write shape {value.shape} into {shape}: it must broadcast to that")
+        value = value.clone() if value._cell is x._cell else value  # So that x can be overwritten, not copied.
         source = value.expand(shape).movedim(*reversed(rows.moves))
-        index = convert(rows.index, x._cell.data.device) if x.device == "cpu" else rows.index
+        index = convert(rows.numbers, x._cell.data.device) if x.device == "cpu" else rows.numbers
         written = apply(put_rows, [rows.front.reshape(rows.shape), index, source], {}, donate=True)
         assign("index", rows.front, written.reshape(rows.front.shape), is_temporary=True)
 
@@ -149,3 +160,12 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
 def _without_spare_ones(value: Tensor, rank: int) -> Tensor:
     spare = value.ndim - rank
     return value.reshape(value.shape[spare:]) if spare > 0 and set(value.shape[:spare]) == {1} else value
+
+
+@public
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """The elements at which a mask is true, as a vector. Its length depends on the mask, so this reads it back."""
+    if mask.dtype != bool_:
+        raise TypeError(f"masked_select: the mask is {mask.dtype}: give a bool tensor, such as x > 0")
+    shape = broadcast("masked_select", input._layout.shape, mask._layout.shape)
+    return getitem(input.expand(shape), mask.expand(shape))

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.convert import as_operand
-from minigrad.core.dtypes import Array, float64
+from minigrad.core.dtypes import Array
 from minigrad.core.layout import Shape, broadcast
-from minigrad.core.state import state
 from minigrad.core.tape import apply
 from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl.matmul import MatmulKernel
-from minigrad.ops.common import sample
+from minigrad.ops.common import public, sample
+from minigrad.ops.convert import as_checked
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -37,7 +37,9 @@ def _matmul(a: Array, b: Array, *, transposed: bool) -> Array:
     return a @ b
 
 
-_matmul.gradient("a")(lambda grad, b, a_shape: _product(grad, b.mT).sum_to_size(a_shape))
+@_matmul.gradient("a")
+def _(grad: Tensor, b: Tensor, a_shape: Shape) -> Tensor:
+    return _product(grad, b.mT).sum_to_size(a_shape)
 
 
 @_matmul.gradient("b")
@@ -60,9 +62,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if left[-1] != (depth := right[-2:][0]):
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: the inner sizes {left[-1]} and {depth} differ")
     if a.dtype is not b.dtype:
-        if not state.in_float64:
+        a, b = as_checked(a), as_checked(b)
+        if a.dtype is not b.dtype:
             raise RuntimeError(f"matmul: cannot multiply {a.dtype} by {b.dtype}: convert one, for example with float()")
-        a, b = a.to(float64), b.to(float64)
     if len(right) == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:
@@ -80,28 +82,40 @@ def _of_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Tensor:
     return matmul(a, b)
 
 
+@public
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     return _of_ranks("mm", input, mat2, (2, 2))
 
 
+@public
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long batches of matrices."""
     return _of_ranks("bmm", input, mat2, (3, 3))
 
 
+@public
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     return _of_ranks("mv", input, vec, (2, 1))
 
 
+@public
 def dot(input: Tensor, other: Tensor) -> Tensor:
     """The inner product of two vectors."""
     return _of_ranks("dot", input, other, (1, 1))
 
 
+@public
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The outer product of two vectors."""
     if (input.ndim, vec2.ndim) != (1, 1):
         raise RuntimeError(f"outer: got {input.shape} and {vec2.shape}: give two vectors")
     return input.unsqueeze(1) * vec2
+
+
+@public
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2)."""
+    product = mm(mat1, mat2) if alpha == 1 else alpha * mm(mat1, mat2)
+    return product.add(input.expand(product.shape), alpha=beta) if beta else product

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from minigrad.core.base import is_tensor
 from minigrad.core.convert import as_operand
 from minigrad.core.dtypes import Array, bool_, float32, int64
 from minigrad.declare import elementwise
-from minigrad.ops.common import any_dtype
+from minigrad.ops.common import any_dtype, public
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -43,14 +44,14 @@ def le(a: Array, b: Array) -> Array:
     return a <= b
 
 
-def gt(a: Any, b: Any) -> Tensor:
-    """Whether a > b."""
-    return lt(b, a)
+def gt(input: Any, other: Any) -> Tensor:
+    """Whether input > other."""
+    return lt(other, input)
 
 
-def ge(a: Any, b: Any) -> Tensor:
-    """Whether a >= b."""
-    return le(b, a)
+def ge(input: Any, other: Any) -> Tensor:
+    """Whether input >= other."""
+    return le(other, input)
 
 
 @elementwise(glsl={bool_: "a && b", int64: "a & b"}, handoff=True)
@@ -77,21 +78,25 @@ def bitwise_not(x: Array) -> Array:
     return ~x
 
 
+@public
 def logical_and(input: Tensor, other: Tensor) -> Tensor:
     """Whether both are other than zero."""
     return bitwise_and(input.bool(), other.bool())
 
 
+@public
 def logical_or(input: Tensor, other: Tensor) -> Tensor:
     """Whether either is other than zero."""
     return bitwise_or(input.bool(), other.bool())
 
 
+@public
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     """Whether just one is other than zero."""
     return bitwise_xor(input.bool(), other.bool())
 
 
+@public
 def logical_not(input: Tensor) -> Tensor:
     """Whether an element is zero."""
     return bitwise_not(input.bool())
@@ -109,24 +114,28 @@ def isfinite(x: Array) -> Array:
     return np.isfinite(x)
 
 
+@public
 def isinf(input: Tensor) -> Tensor:
     """Whether an element is infinite."""
     return eq(input.abs(), math.inf)
 
 
+@public
 def isclose(input: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|."""
     a, b = input.detach(), as_operand("isclose", other).detach()
-    gap = (a - b).abs() if a.dtype.kind == "f" else a.maximum(b) - a.minimum(b)
+    gap = a.maximum(b) - a.minimum(b)  # Unlike abs(a - b), right for unsigned integers.
     close = eq(a, b) | (isfinite(gap) & le(gap, atol + rtol * b.abs()))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
+@public
 def allclose(input: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
+@public
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether shapes and elements are the same."""
     return input.shape == other.shape and bool(eq(input, other).all())
@@ -142,21 +151,27 @@ _where.gradient("a")(lambda grad, condition: _where(condition, grad, 0))
 _where.gradient("b")(lambda grad, condition: _where(condition, 0, grad))
 
 
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Any, other: Any) -> Tensor: ...
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """`input` where the condition holds, otherwise `other`. With neither: the indices at which it holds."""
     if input is None and other is None:
-        return condition.nonzero(as_tuple=True)
+        return as_operand("where", condition).nonzero(as_tuple=True)
     return _where(condition, input, other)
 
 
+@public
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """`input`, with `value` where the mask is true."""
-    fill = as_operand("masked_fill", value) if hasattr(value, "ndim") else input.new_full((), value)
+    fill = value if is_tensor(value) else input.new_full((), value)
     if fill.ndim:
         raise RuntimeError(f"masked_fill: value has shape {fill.shape}: give one number, or use where()")
     return _where(mask, fill.to(input.dtype), input)
 
 
+@public
 def nan_to_num(input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     """Replace NaN and the infinities; these by the largest finite numbers unless told otherwise."""
     if input.dtype.kind != "f":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from minigrad.gl.reduce import CHUNK
 from minigrad.gl.schedule import Schedule
 from minigrad.gl.text import TYPES, shader_file
 from minigrad.ops.arithmetic import maximum, minimum
-from minigrad.ops.common import ValuesAndIndices, numpy_keywords, sample
+from minigrad.ops.common import ValuesAndIndices, public, sample
 from minigrad.ops.gather import gather
 from minigrad.ops.reduce import amax, amin, refuse_empty
 from minigrad.ops.rows import pick
@@ -74,13 +74,13 @@ def _position(op: str, input: Tensor, dim: int | None, keepdim: bool, largest: b
     return found.unsqueeze(dim) if keepdim else found
 
 
-@numpy_keywords
+@public
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first largest entry along `dim`, or in the flattened tensor."""
     return _position("argmax", input, dim, keepdim, largest=True)
 
 
-@numpy_keywords
+@public
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first smallest entry along `dim`, or in the flattened tensor."""
     return _position("argmin", input, dim, keepdim, largest=False)
@@ -93,19 +93,27 @@ def _extreme(op: str, input: Tensor, dim: int, keepdim: bool) -> ValuesAndIndice
     return ValuesAndIndices(*[x.unsqueeze(dim) if keepdim and input.ndim else x for x in (values, indices)])
 
 
-@numpy_keywords
-def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def max(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
+@public
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The largest element; or the values and indices of the largest along `dim`; or `maximum` with a tensor."""
-    if is_tensor(dim):
-        return maximum(input, dim)
+    if is_tensor(dim) or other is not None:
+        return maximum(input, dim if other is None else other)
     return amax(input, None, keepdim) if dim is None else _extreme("max", input, dim, keepdim)
 
 
-@numpy_keywords
-def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def min(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
+@public
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The smallest element; or the values and indices of the smallest along `dim`; or `minimum` with a tensor."""
-    if is_tensor(dim):
-        return minimum(input, dim)
+    if is_tensor(dim) or other is not None:
+        return minimum(input, dim if other is None else other)
     return amin(input, None, keepdim) if dim is None else _extreme("min", input, dim, keepdim)
 
 
@@ -124,25 +132,25 @@ def _launch_argsort(gl: Schedule, out: Value, x: Value, *, dim: int, descending:
 def _argsort(x: Array, *, dim: int, descending: bool) -> Array:
     """The positions that sort a dimension, stably."""
     if descending:
-        return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
+        return np.asarray(x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim))
     return np.argsort(x, dim, kind="stable")
 
 
-@numpy_keywords
+@public
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     """The positions that sort `dim`. The sort is always stable."""
     dim = as_dim("argsort", dim, input.ndim)
     return _argsort(input, dim=dim, descending=bool(descending)) if input.ndim else input.new_zeros((), dtype=int64)
 
 
-@numpy_keywords
+@public
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = True) -> ValuesAndIndices:
     """The sorted values along `dim`, and where they came from. The sort is always stable."""
     indices = argsort(input, dim, descending)
     return ValuesAndIndices(gather(input, dim, indices), indices)
 
 
-@numpy_keywords
+@public
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The `k` largest or smallest values along `dim`, always in order, and where they came from."""
     length = input.shape[as_dim("topk", dim, input.ndim)] if input.ndim else 1
@@ -151,3 +159,15 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     indices = argsort(input, dim, largest)
     indices = indices.narrow(dim, 0, k).contiguous() if input.ndim else indices
     return ValuesAndIndices(gather(input, dim, indices), indices)
+
+
+@public
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle element, or the lower of the two, or NaN; with `dim`, the values and indices of those along it."""
+    refuse_empty("median", input, dim)
+    if dim is None:
+        return median(input.reshape(-1), 0).values
+    order = argsort(input, dim)
+    indices = order.narrow(dim, (order.size(dim) - 1) // 2, 1)
+    indices = argmax(input, dim, True).where(input.isnan().any(dim, True), indices)
+    return ValuesAndIndices(*[x if keepdim else x.squeeze(dim) for x in (gather(input, dim, indices), indices)])

@@ -22,8 +22,10 @@ from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.schedule import Schedule, halves, part, reachable, window
 from minigrad.gl.text import shader_file
+from minigrad.ops.arithmetic import add, mul
 from minigrad.ops.arrange import cat
 from minigrad.ops.checks import forbid
+from minigrad.ops.common import public
 from minigrad.ops.creation import Options, as_shape, construct
 from minigrad.ops.write import assign
 
@@ -36,7 +38,7 @@ _lock = threading.Lock()
 class Generator:
     """A stream of random numbers: a seed, and a count of the draws so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str | None = None) -> None:  # One stream serves every device.
         self._seed, self._draws = secrets.randbits(63), 0
 
     def manual_seed(self, seed: int) -> Self:
@@ -102,7 +104,7 @@ def _scramble(x: Array) -> Array:
     """Chris Wellons's lowbias32 hash."""
     x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
-    return x ^ (x >> 16)
+    return np.asarray(x ^ (x >> 16))
 
 
 @shader(
@@ -115,7 +117,7 @@ def uniform(key: Array, *, shape: Shape) -> Array:
     """Multiples of 2^-24 from 0 up to 1, which depend only on the int64 key."""
     high, low = map(np.uint32, divmod(int(key) % 2**64, 2**32))
     bits = _scramble(_scramble(np.arange(math.prod(shape), dtype=np.uint32) + low) ^ high)
-    return ((bits >> 8).astype(float32) / 2**24).reshape(shape)
+    return np.reshape((bits >> 8).astype(float32) / 2**24, shape)
 
 
 @elementwise(glsl="sqrt(-2.0 * log(1.0 - u)) * cos(6.283185307 * v)", domain=(0.0, 0.99))
@@ -159,11 +161,13 @@ def randn(
     return _floats(_normal, as_shape("randn", sizes, size), default_float(), generator, options)
 
 
+@public
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`rand`, with the shape, dtype and device of `input`."""
     return _floats(_uniform, input._layout.shape, input, generator, options)
 
 
+@public
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn`, with the shape, dtype and device of `input`."""
     return _floats(_normal, input._layout.shape, input, generator, options)
@@ -189,9 +193,16 @@ def randint(
 
     def build(dtype: DType, device: str) -> Tensor:
         bits = _bits(shape, device, generator, 2 if high - low < 2**24 else 3) & (2**63 - 1)
-        return (bits % (high - low) + low).to(dtype)
+        return add(bits % (high - low), low).to(dtype)
 
     return construct(build, int64, **options)
+
+
+@public
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    """`randint`, with the shape, dtype and device of `input`."""
+    like: dict[str, Any] = {"dtype": input.dtype, "device": input.device}
+    return randint(low, high, input.shape, **like | options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
@@ -205,19 +216,25 @@ def normal(
 ) -> Tensor:
     """Normal numbers. `mean` and `std` are tensors, or numbers with a `size`."""
     tensors = [x for x in (mean, std) if is_tensor(x)]
+    if not tensors and size is None:
+        raise TypeError("normal: mean and std are both numbers, so give a size")
+    if not is_tensor(std) and std < 0:
+        raise RuntimeError(f"normal: std is {std}: it cannot be negative")
     shape = as_shape("normal", [size]) if size is not None else broadcast("normal", *[x._layout.shape for x in tensors])
 
     def draw(shape: Shape, device: str, generator: Generator | None) -> Tensor:
-        return (_normal(shape, device, generator) * std + mean).detach()  # type: ignore[no-any-return]
+        return add(mul(_normal(shape, device, generator), std), mean).detach()
 
     return _floats(draw, shape, tensors[0] if tensors else default_float(), generator, options)
 
 
+@public
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with the probabilities in `input`, otherwise 0."""
     return (rand_like(input, generator=generator) < input).to(input.dtype)
 
 
+@public
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
@@ -253,6 +270,19 @@ def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Gen
     if std < 0:
         raise RuntimeError(f"normal_: std is {std}: it cannot be negative")
     return assign("normal_", self, randn_like(self, generator=generator) * std + mean, is_temporary=True)
+
+
+def random_(self: Tensor, low: int, high: int | None = None, /, *, generator: Generator | None = None) -> Tensor:
+    """Fill with integers from `low` up to `high`. One argument is `high`."""
+    return assign("random_", self, randint_like(self, low, high, generator=generator), is_temporary=True)
+
+
+def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with exponential waiting times, at the rate `lambd`."""
+    if not lambd > 0:
+        raise RuntimeError(f"exponential_: lambd is {lambd}: give a rate above 0")
+    times = (-rand_like(self, generator=generator)).log1p() / -lambd
+    return assign("exponential_", self, times.clamp_min(1e-9 / lambd), is_temporary=True)
 
 
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.core.dtypes import Array, DType, bool_, float32, float64, int64
 from minigrad.core.layout import Dims, Shape, as_dims, as_ints, expands_to
 from minigrad.declare import reduction
-from minigrad.ops.common import numpy_keywords
+from minigrad.ops.common import public
 from minigrad.ops.logic import where
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _sum(x: Array, *, dim: Shape) -> Array:
 _sum.gradient("x")(lambda grad, x_shape: grad.expand(x_shape))
 
 
-@numpy_keywords
+@public
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum over `dim`, or of everything."""
     return _sum(widened(input, dtype), dim, keepdim)
@@ -66,7 +66,7 @@ def _mean(x: Array, *, dim: Shape) -> Array:
 _mean.gradient("x")(lambda grad, x_shape, dim: (grad / math.prod(x_shape[d] for d in dim)).expand(x_shape))
 
 
-@numpy_keywords
+@public
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `dim`, or of everything."""
     return _mean(input.to(dtype), dim, keepdim)
@@ -94,7 +94,7 @@ def _(grad: Tensor, x: Tensor, dim: Shape) -> Tensor:
     return grad * others.reshape(moved.shape).movedim(ends, dim)
 
 
-@numpy_keywords
+@public
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The product over `dim`, or of everything."""
     return _prod(widened(input, dtype), dim, keepdim)
@@ -139,54 +139,62 @@ def refuse_empty(op: str, input: Tensor, dim: Dims) -> None:
         )
 
 
-@numpy_keywords
+@public
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest element over `dim`. Ties share the gradient."""
     refuse_empty("amax", input, dim)
     return _amax(input, dim, keepdim)
 
 
-@numpy_keywords
+@public
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest element over `dim`. Ties share the gradient."""
     refuse_empty("amin", input, dim)
     return _amin(input, dim, keepdim)
 
 
-@numpy_keywords
+@public
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any element is other than zero."""
     return _amax(input.bool(), dim, keepdim)
 
 
-@numpy_keywords
+@public
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is other than zero."""
     return _amin(input.bool(), dim, keepdim)
 
 
-@numpy_keywords
+@public
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are other than zero."""
+    return sum(input.bool(), dim)
+
+
+@public
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
+    input = input if input.dtype.kind == "f" else input.float()
     top = _amax(input.detach(), dim, True)
     top = where(top.isfinite(), top, 0)
     total = _sum((input - top).exp(), dim, keepdim)
     return total.log() + top.reshape(total.shape)
 
 
-@numpy_keywords
+@public
 def var(
     input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """The variance, divided by the count less `correction`: 1, or 0 if not `unbiased`."""
     if isinstance(dim, bool):
-        dim, unbiased = None, dim
+        unbiased = dim
+        dim = None
     count = math.prod(input.shape[d] for d in as_dims("var", dim, input.ndim))
     squares = (input - _mean(input, dim, True)).square()
     return _sum(squares, dim, keepdim) / max(count - (unbiased if correction is None else correction), 0)
 
 
-@numpy_keywords
+@public
 def std(
     input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
@@ -199,10 +207,10 @@ def _root(total: Tensor, degree: float) -> Tensor:
     if not total.requires_grad:
         return total ** (1 / degree)
     is_zero = total == 0
-    return where(is_zero, 0, where(is_zero, 1, total) ** (1 / degree))  # type: ignore[no-any-return]
+    return where(is_zero, 0, where(is_zero, 1, total) ** (1 / degree))
 
 
-@numpy_keywords
+@public
 def norm(
     input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -217,3 +225,11 @@ def norm(
     if math.isinf(p):
         return (amax if p > 0 else amin)(x.abs(), dim, keepdim)
     return sum(x.abs(), dim, keepdim) if p == 1 else _root(sum(x.abs() ** p, dim, keepdim), p)
+
+
+@public
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(f"cdist: got {x1.shape} and {x2.shape}: give matrices whose rows are equally long")
+    return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

@@ -15,7 +15,7 @@ from minigrad.declare import shader
 from minigrad.gl.reduce import CHUNK, ReductionKernel
 from minigrad.gl.schedule import Epilogue, Schedule
 from minigrad.gl.text import TYPES, shader_file
-from minigrad.ops.common import numpy_keywords, sample
+from minigrad.ops.common import public, sample
 from minigrad.ops.reduce import wide, widened
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ def _cumsum(x: Array, *, dim: int) -> Array:
     return np.cumsum(x, dim, wide(x))
 
 
-_cumsum.gradient("x")(lambda grad, dim: _cumsum(grad.flip(dim), dim=dim).flip(dim))
+@_cumsum.gradient("x")
+def _(grad: Tensor, dim: int) -> Tensor:
+    return _cumsum(grad.flip(dim), dim=dim).flip(dim)
 
 
 @shader(glsl=_scan_by("prod"), shape=lambda x, dim: x.shape, examples=_examples)
@@ -78,14 +80,14 @@ def _(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
     return tail.transpose(0, dim)
 
 
-@numpy_keywords
+@public
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running sum along `dim`."""
     x, dim = widened(input, dtype), as_dim("cumsum", dim, input.ndim)
     return _cumsum(x, dim=dim) if x.ndim else x.clone()
 
 
-@numpy_keywords
+@public
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running product along `dim`."""
     x, dim = widened(input, dtype), as_dim("cumprod", dim, input.ndim)

@@ -14,7 +14,7 @@ from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.schedule import Schedule, fits
 from minigrad.gl.text import shader_file
-from minigrad.ops.common import numpy_keywords, sample
+from minigrad.ops.common import public, sample
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -25,13 +25,13 @@ SHORT = 32  # Lines up to this long take one launch. Longer ones take four, whic
 @elementwise(glsl="exp(x - top)")
 def shifted_exp(x: Array, top: Array) -> Array:
     """exp(x - top): a step of a long softmax."""
-    return np.exp(x - top)
+    return np.asarray(np.exp(x - top))
 
 
 @elementwise(glsl="(x - top) - log_total")
 def shifted_twice(x: Array, top: Array, log_total: Array) -> Array:
     """x - top - log_total: the last step of a long log_softmax."""
-    return (x - top) - log_total
+    return np.asarray((x - top) - log_total)
 
 
 def _kernel(logarithm: bool) -> Kernel:
@@ -76,7 +76,7 @@ def _log_softmax(x: Array, *, dim: int) -> Array:
 @elementwise(glsl="dy - exp(y) * total")
 def log_softmax_grad(dy: Array, y: Array, total: Array) -> Array:
     """Gradient of log_softmax, from its output y and the total of dy along the dimension."""
-    return dy - np.exp(y) * total
+    return np.asarray(dy - np.exp(y) * total)
 
 
 _softmax.gradient("x")(lambda grad, out, dim: out * (grad - (grad * out).sum(dim, keepdim=True)))
@@ -92,13 +92,13 @@ def _along(op: Op, input: Tensor, dim: int, dtype: Any) -> Tensor:
     return op(x, dim=dim) if x.ndim else op(x.reshape(1), dim=0).reshape(())
 
 
-@numpy_keywords
+@public
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along `dim`."""
     return _along(_softmax, input, dim, dtype)
 
 
-@numpy_keywords
+@public
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
     return _along(_log_softmax, input, dim, dtype)

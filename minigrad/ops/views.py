@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_dims, as_ints, 
 from minigrad.core.layout import contiguous as row_major
 from minigrad.core.op import Op, register
 from minigrad.core.tape import apply
-from minigrad.ops.common import numpy_keywords, sample
+from minigrad.ops.common import public, sample
 from minigrad.ops.convert import clone
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class View(Op):
 
     is_view = True
 
-    def __call__(self, x: Tensor, **attrs: Any) -> Tensor:  # type: ignore[override]
+    def __call__(self, x: Tensor, **attrs: Any) -> Tensor:
         """Take the view."""
         return apply(self, [x], attrs)
 
@@ -124,15 +125,16 @@ def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:
     return shape
 
 
-def reshape(input: Tensor, *shape: Any) -> Tensor:
+@public
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements under another shape: a view if the strides allow, otherwise a copy. One size may be -1."""
-    wanted = _new_shape("reshape", input, shape)
+    wanted = _new_shape("reshape", input, sizes if shape is None else (*sizes, shape))
     return _reshape(input if input._layout.reshape(wanted) else clone(input), shape=wanted)
 
 
-def view(input: Tensor, *shape: Any) -> Tensor:
+def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     """Like `reshape`, but it raises rather than copies."""
-    return _reshape(input, shape=_new_shape("view", input, shape))
+    return _reshape(input, shape=_new_shape("view", input, sizes if size is None else (*sizes, size)))
 
 
 def contiguous(input: Tensor) -> Tensor:
@@ -140,6 +142,7 @@ def contiguous(input: Tensor) -> Tensor:
     return input if input._layout.is_contiguous else clone(input)
 
 
+@public
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a range of dimensions."""
     start, stop = as_dim("flatten", start_dim, input.ndim), as_dim("flatten", end_dim, input.ndim) + 1
@@ -148,26 +151,28 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     return reshape(input, *input.shape[:start], math.prod(input.shape[start:stop]), *input.shape[stop:])
 
 
+@public
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several."""
     dim = as_dim("unflatten", dim, input.ndim)
     return reshape(input, *input.shape[:dim], *sizes, *input.shape[dim + 1 :])
 
 
-@numpy_keywords
+@public
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dimensions of size 1, or those among `dim`."""
     dims = as_dims("squeeze", dim, input.ndim)
     return _reshape(input, shape=tuple(n for d, n in enumerate(input.shape) if n != 1 or d not in dims))
 
 
-@numpy_keywords
+@public
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dimension of size 1."""
     dim = as_dim("unsqueeze", dim, input.ndim + 1)
     return _reshape(input, shape=(*input.shape[:dim], 1, *input.shape[dim:]))
 
 
+@public
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
     """Reorder the dimensions."""
     given = as_ints("permute", order if dims is None else (*order, dims))
@@ -177,6 +182,7 @@ def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Te
     return _permute(input, dims=found)
 
 
+@public
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
     rank = input.ndim
@@ -184,6 +190,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return _permute(input, dims=tuple([second if d == first else first if d == second else d for d in range(rank)]))
 
 
+@public
 def t(input: Tensor) -> Tensor:
     """Transpose a matrix."""
     if input.ndim > 2:
@@ -191,6 +198,7 @@ def t(input: Tensor) -> Tensor:
     return _permute(input, dims=(1, 0) if input.ndim == 2 else (0,) * input.ndim)
 
 
+@public
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Move dimensions, keeping the order of the others."""
     moved, places = ([as_dim("movedim", d, input.ndim) for d in as_ints("movedim", [x])] for x in (source, destination))
@@ -200,14 +208,21 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
     return permute(input, order[: input.ndim])
 
 
-def expand(input: Tensor, *sizes: Any) -> Tensor:
+@public
+def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     """Broadcast without copying. A size of -1 stays as it is."""
-    given, shape = as_ints("expand", sizes), input._layout.shape
+    given, shape = as_ints("expand", sizes if size is None else (*sizes, size)), input._layout.shape
     old = (-1,) * (len(given) - len(shape)) + shape
-    wanted = tuple([have if size == -1 else size for have, size in zip(old, given, strict=False)])
+    wanted = tuple([have if want == -1 else want for have, want in zip(old, given, strict=False)])
     if not expands_to(shape, wanted) or min(wanted, default=0) < 0:
         raise RuntimeError(f"expand: cannot expand {shape} to {given}: only sizes of 1 can grow")
     return _expand(input, shape=wanted)
+
+
+def _existing_dim(op: str, input: Tensor, dim: int) -> int:
+    if not input.ndim:
+        raise RuntimeError(f"{op}: a 0-d tensor has no dimension to cut: unsqueeze(0) it first")
+    return as_dim(op, dim, input.ndim)
 
 
 def along(input: Tensor, dim: int, item: int | slice) -> Tensor:
@@ -215,24 +230,26 @@ def along(input: Tensor, dim: int, item: int | slice) -> Tensor:
     return subscript(input, key=(*[slice(None)] * dim, item))
 
 
+@public
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` entries along `dim`, from `start` on."""
-    dim = as_dim("narrow", dim, input.ndim)
+    dim, (start, length) = _existing_dim("narrow", input, dim), as_ints("narrow", (start, length))
     start += input.shape[dim] if start < 0 else 0
     if not 0 <= start <= start + length <= input.shape[dim]:
         raise RuntimeError(f"narrow: {length} entries from {start} do not fit in a dimension of {input.shape[dim]}")
     return along(input, dim, slice(start, start + length))
 
 
+@public
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """One entry along `dim`."""
-    return along(input, as_dim("select", dim, input.ndim), index)
+    return along(input, _existing_dim("select", input, dim), operator.index(index))
 
 
-@numpy_keywords
+@public
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into pieces of one size, the last of which may be shorter, or of the given sizes."""
-    dim, sizes = as_dim("split", dim, tensor.ndim), split_size_or_sections
+    dim, sizes = _existing_dim("split", tensor, dim), split_size_or_sections
     length = tensor.shape[dim]
     if not isinstance(sizes, Sequence):
         sizes = [min(sizes, length - start) for start in range(0, max(length, 1), max(sizes, 1))]
@@ -245,24 +262,27 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     return tuple(pieces)
 
 
-@numpy_keywords
+@public
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into at most `chunks` pieces."""
     if chunks < 1:
         raise RuntimeError(f"chunk: chunks is {chunks}: give 1 or more")
-    length = input.shape[as_dim("chunk", dim, input.ndim)]
+    length = input.shape[_existing_dim("chunk", input, dim)]
     return split(input, -(-length // chunks) or [0] * chunks, dim)
 
 
-@numpy_keywords
+@public
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """All entries along `dim`."""
-    dim = as_dim("unbind", dim, input.ndim)
+    dim = _existing_dim("unbind", input, dim)
     return tuple(along(input, dim, index) for index in range(input.shape[dim]))
 
 
+@public
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The diagonal of two dimensions, as a new last one."""
+    if as_dim("diagonal", dim1, input.ndim) == as_dim("diagonal", dim2, input.ndim):
+        raise RuntimeError(f"diagonal: dim1 and dim2 are the same dimension of {input.shape}: give two")
     return _diagonal(movedim(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :])
 
 

@@ -17,7 +17,7 @@ from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl.schedule import Schedule
 from minigrad.ops.common import sample
-from minigrad.ops.convert import clone, convert
+from minigrad.ops.convert import as_checked, clone, convert, pinned
 from minigrad.ops.views import contiguous, expand, reshape, strided
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def writable_root(op: str, target: Tensor) -> Tensor:
     if state.grad_enabled and root.requires_grad and root.is_leaf:
         raise RuntimeError(f"{op}: a leaf that requires grad cannot be changed in place: do it under no_grad()")
     shape, strides, _ = target._layout
-    if 0 in strides and any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
+    if 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True)):
         raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
     return root
 
@@ -85,9 +85,11 @@ def writable_root(op: str, target: Tensor) -> Tensor:
 def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> Tensor:
     """Write `source` over `target`. The data of a temporary may be taken over."""
     root = writable_root(op, target)
+    if state.in_float64 and is_tensor(source) and source.requires_grad:  # A gradient check must not round here.
+        target._rebind(as_checked(wrap(Value(target._value.data)))._value.data)
     data, shape = target._cell.data, target._layout.shape
     if isinstance(source, NUMBERS):
-        source = wrap(scalar(source, data.dtype, data.device))  # type: ignore[arg-type]
+        source = wrap(scalar(source, data.dtype, data.device))
     source = convert(as_operand(op, source), data.device, data.dtype)
     if source._layout.shape != shape:
         if not expands_to(source._layout.shape, shape):
@@ -104,12 +106,16 @@ def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> 
             result = source if source._value.is_whole else clone(source)
             result._value.data.shared |= result is source and not is_temporary
             result = reshape(result, -1) if recording else result
+            result = result if data.remote is None else pinned(result)  # What is on a device stays there.
         else:
+            if source._cell is target._cell:  # Copy the row that is read, rather than all that is written to.
+                source = clone(source)
             result = apply(write, [_storage(root), source], {"layout": target._layout, "was_blank": False}, donate=True)
         root._touch()
         target._rebind(result._value.data)
         if recording:
-            _replace_history(root, strided(result, layout=root._layout))
+            is_whole = root._value.is_whole
+            _replace_history(root, reshape(result, root.shape) if is_whole else strided(result, layout=root._layout))
     return target
 
 
@@ -139,3 +145,47 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
     return method
+
+
+def view_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The underscore form of a view: its first argument takes the new layout."""
+    name = f"{function.__name__}_"
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self.requires_grad and self.is_leaf:
+            raise RuntimeError(f"{name}: a leaf that requires grad cannot change its shape: drop the underscore")
+        old = self.detach()
+        old._node = self._history()
+        with Override(grad_enabled=True):
+            new = function(old, *args, **kwargs)
+        self._layout, self._leaf = new._layout, None
+        _replace_history(self, new)
+        return self
+
+    method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
+    return method
+
+
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, which is broadcast and converted."""
+    return assign("copy_", self, src)
+
+
+def fill_(self: Tensor, value: Any) -> Tensor:
+    """Overwrite the elements with one number."""
+    if getattr(value, "ndim", 0):
+        raise RuntimeError(f"fill_: value has shape {value.shape}: give one number, or use copy_()")
+    return assign("fill_", self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Overwrite the elements with zero."""
+    return assign("zero_", self, 0)
+
+
+def fill_diagonal_(self: Tensor, fill_value: Any) -> Tensor:
+    """Overwrite the diagonal of a matrix with one number."""
+    if self.ndim != 2:
+        raise RuntimeError(f"fill_diagonal_: shape {self.shape} is not a matrix: use diagonal(...).fill_()")
+    fill_(self.diagonal(), fill_value)
+    return self
