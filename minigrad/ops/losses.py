@@ -2,10 +2,56 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from minigrad.core.dtypes import Array, float32, int64
-from minigrad.declare import elementwise
+from minigrad.declare import elementwise, shader
+from minigrad.gl.text import shader_file
+from minigrad.ops.common import sample
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+@shader(
+    glsl=shader_file("cross_entropy"),
+    shape=lambda x, label: label.shape,
+    uniforms=lambda x, label: {"classes": x.shape[1]},
+    examples=lambda rng: [(sample(rng, 4, 5), np.array([4, -1, 0, 2]))],
+)
+def cross_entropy(x: Array, label: Array) -> Array:
+    """-log(softmax(x))[label] for each row of a matrix, and 0 for a label of -1."""
+    shifted = x - x.max(1, keepdims=True)
+    return np.where(label < 0, 0, np.log(np.exp(shifted).sum(1)) - shifted[np.arange(len(x)), label])
+
+
+@shader(
+    glsl=shader_file("cross_entropy_grad"),
+    shape=lambda dy, x, label: x.shape,
+    uniforms=lambda dy, x, label: {"threads": x.shape[0], "classes": x.shape[1]},
+    examples=lambda rng: [(sample(rng, 4), sample(rng, 4, 5), np.array([4, -1, 0, 2]))],
+)
+def cross_entropy_grad(dy: Array, x: Array, label: Array) -> Array:
+    """Gradient of cross_entropy: softmax(x), less 1 at the label."""
+    powers = np.exp(x - x.max(1, keepdims=True))
+    surplus = powers / powers.sum(1, keepdims=True) - (label[:, None] == np.arange(x.shape[1]))
+    return np.where(label[:, None] < 0, 0, dy[:, None] * surplus)
+
+
+cross_entropy.gradient("x")(lambda grad, x, label: cross_entropy_grad(grad, x, label))
+
+
+@cross_entropy_grad.gradient("dy")
+def _(grad: Tensor, x: Tensor, label: Tensor) -> Tensor:
+    return (grad * cross_entropy_grad(x.new_ones(len(x)), x, label)).sum(1)
+
+
+@cross_entropy_grad.gradient("x")
+def _(grad: Tensor, dy: Tensor, x: Tensor, label: Tensor) -> Tensor:
+    p = x.softmax(1)
+    return (dy.unsqueeze(1) * p * (grad - (grad * p).sum(1, keepdim=True))).where(label.unsqueeze(1) >= 0, 0)
 
 
 @elementwise(glsl="(target - 1.0) * larger(log1p(-p), -100.0) - target * larger(log(p), -100.0)", domain=(0.1, 0.9))

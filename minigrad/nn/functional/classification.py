@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from minigrad.nn.functional.losses import reduced, require_tensors
+from minigrad.ops import losses as ops
 from minigrad.ops.checks import checked_index
-from minigrad.ops.losses import is_counted
 from minigrad.ops.rows import pick
+from minigrad.ops.softmax import SHORT
 from minigrad.tensor import Tensor
+
+FEW = 2**20  # Up to this many logits, launches cost more than arithmetic, so one kernel does the whole loss.
 
 
 def nll_loss(
@@ -14,7 +17,9 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each label. The mean is weighted, and leaves out ignored labels."""
     dim, weight = _classes("nll_loss", input, target, weight)
-    return _against_labels("nll_loss", input, target, dim, weight, ignore_index, reduction)
+    labels = _labels("nll_loss", input, target, dim, ignore_index)
+    losses = -pick(input if weight is None else input * weight, labels, dim=dim)
+    return _reduced_by_weight("nll_loss", losses, target, labels, dim, weight, reduction)
 
 
 def cross_entropy(
@@ -34,16 +39,29 @@ def cross_entropy(
     dim, weight = _classes(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"{op}: label_smoothing is {label_smoothing}: give a share from 0 to 1")
-    logs = input.log_softmax(dim)
-    if not (target.is_floating_point() and target.shape == input.shape):
-        return _against_labels(op, logs, target, dim, weight, ignore_index, reduction, label_smoothing)
+    if target.is_floating_point() and target.shape == input.shape:
+        if ignore_index >= 0:
+            raise RuntimeError(f"{op}: ignore_index needs labels, but the target holds probabilities")
+        return reduced(op, _against_probabilities(input, target, dim, weight, label_smoothing), reduction)
+    labels = _labels(op, input, target, dim, ignore_index)
+    losses = _against_labels(input, labels, dim, weight, label_smoothing)
+    return _reduced_by_weight(op, losses, target, labels, dim, weight, reduction)
 
-    if ignore_index >= 0:
-        raise RuntimeError(f"{op}: ignore_index needs labels, but the target holds probabilities")
-    if label_smoothing:
-        target = target * (1 - label_smoothing) + label_smoothing / input.shape[dim]
+
+def _against_labels(input: Tensor, labels: Tensor, dim: int, weight: Tensor | None, smoothing: float) -> Tensor:
+    if weight is None and not smoothing and input.ndim == 2 and input.shape[1] <= SHORT and input.numel() <= FEW:
+        return ops.cross_entropy(input, labels)
+    logs = input.log_softmax(dim) if weight is None else input.log_softmax(dim) * weight
+    losses = -pick(logs, labels, dim=dim)
+    return (1 - smoothing) * losses - smoothing * logs.mean(dim).where(labels >= 0, 0) if smoothing else losses
+
+
+def _against_probabilities(input: Tensor, target: Tensor, dim: int, weight: Tensor | None, smoothing: float) -> Tensor:
+    logs = input.log_softmax(dim)
+    if smoothing:
+        target = target * (1 - smoothing) + smoothing / input.shape[dim]
     terms = target * logs.masked_fill(logs.isinf() & (target == 0), 0)  # An impossible class may have a logit of -inf.
-    return -reduced(op, (terms if weight is None else terms * weight).sum(dim), reduction)
+    return -(terms if weight is None else terms * weight).sum(dim)
 
 
 def _classes(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> tuple[int, Tensor | None]:
@@ -59,28 +77,19 @@ def _classes(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> t
     return dim, weight.reshape(-1, *[1] * (input.ndim - dim - 1)).expand(input.shape)
 
 
-def _against_labels(
-    op: str,
-    logs: Tensor,
-    target: Tensor,
-    dim: int,
-    weight: Tensor | None,
-    ignore_index: int,
-    reduction: str,
-    smoothing: float = 0.0,
-) -> Tensor:
-    shape = logs.shape
+def _labels(op: str, input: Tensor, target: Tensor, dim: int, ignore_index: int) -> Tensor:
+    """The target as checked labels, in which the ignored ones are -1."""
+    shape = input.shape
     if target.shape != (wanted := shape[:dim] + shape[dim + 1 :]):
         raise ValueError(f"{op}: the input {shape} needs labels of shape {wanted}, but the target is {target.shape}")
-    labels = checked_index(op, target, shape[dim], ignore=ignore_index, what="label")  # Ignored ones become -1.
-    if weight is not None:
-        logs = logs * weight
-    scores = pick(logs, labels, dim=dim)
-    if smoothing:
-        scores = (1 - smoothing) * scores + smoothing * logs.mean(dim).where(labels >= 0, 0)
+    return checked_index(op, target, shape[dim], ignore=ignore_index, what="label")
 
-    # The target comes back unchanged if it is on the host and nothing in it is ignored: then no count is needed.
+
+def _reduced_by_weight(
+    op: str, losses: Tensor, target: Tensor, labels: Tensor, dim: int, weight: Tensor | None, reduction: str
+) -> Tensor:
+    # The labels are the target itself if that is on the host and nothing in it is ignored: then no count is needed.
     if reduction != "mean" or (weight is None and labels is target):
-        return -reduced(op, scores, reduction)
-    counts = is_counted(labels).to(scores.dtype) if weight is None else pick(weight, labels, dim=dim)
-    return -scores.sum() / counts.sum()
+        return reduced(op, losses, reduction)
+    counts = ops.is_counted(labels).to(losses.dtype) if weight is None else pick(weight, labels, dim=dim)
+    return losses.sum() / counts.sum()
