@@ -89,6 +89,15 @@ def _windows(
     return slide(op, input.shape[-rank:], kernel, stride, padding, per_axis(op, "dilation", dilation, rank), ceil)
 
 
+def _taps(images: Tensor, windows: Windows, fill: float) -> Tensor:
+    """What `unfold` gives. Windows that just tile the image need only a transposition, whose gradient is cheaper."""
+    (batch, channels, *_), (rows, columns), (high, wide) = images.shape, windows.places, windows.kernel
+    tiles = Windows((rows * high, columns * wide), (rows, columns), (high, wide), (high, wide), (0, 0), (1, 1))
+    if windows != tiles:
+        return unfold(images, windows=windows, fill=fill)
+    return images.reshape(batch, channels, rows, high, columns, wide).permute(0, 1, 3, 5, 2, 4).flatten(2, 3)
+
+
 def max_pool(
     rank: int,
     input: Tensor,
@@ -103,7 +112,7 @@ def max_pool(
     op = f"max_pool{rank}d"
     images = as_images(op, input, rank)
     windows = _windows(op, rank, input, kernel, stride, padding, dilation, ceil_mode)
-    values, taps = unfold(images, windows=windows, fill=-math.inf).max(2)
+    values, taps = _taps(images, windows, -math.inf).max(2)
     if not return_indices:
         return like_input(values, input, rank)
 
@@ -130,7 +139,7 @@ def _avg_pool(
         raise RuntimeError(f"{op}: divisor_override cannot be 0")
     images = as_images(op, input, rank)
     windows = _windows(op, rank, input, kernel, stride, padding, 1, ceil_mode)
-    totals = unfold(images, windows=windows).sum(2)
+    totals = _taps(images, windows, 0.0).sum(2)
     return like_input(totals / (divisor or totals.new_tensor(_counts(windows, count_include_pad))), input, rank)
 
 
