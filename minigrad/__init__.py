@@ -5,8 +5,9 @@ from math import e, inf, nan, pi
 from numpy import finfo, iinfo
 
 from minigrad.tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor  # isort: skip
-from minigrad import autograd, cuda, gl, linalg, testing
+from minigrad import autograd, cuda, gl, linalg, nn, optim, testing, utils
 from minigrad.autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from minigrad.compiler.compiled import compile
 from minigrad.core.backend import Backend, device, get_default_device, register_backend, set_default_device
 from minigrad.core.base import Size, is_tensor
 from minigrad.core.dtypes import DType as dtype
@@ -59,7 +60,7 @@ from minigrad.ops.arrange import (
 )
 from minigrad.ops.arrange import cat as concat
 from minigrad.ops.arrange import cat as concatenate
-from minigrad.ops.convert import clone
+from minigrad.ops.convert import clone, is_floating_point
 from minigrad.ops.creation import (
     arange,
     as_tensor,
@@ -157,6 +158,7 @@ from minigrad.ops.views import (
     flatten,
     movedim,
     narrow,
+    numel,
     permute,
     reshape,
     select,
@@ -171,11 +173,11 @@ from minigrad.ops.views import (
 from minigrad.ops.views import expand as broadcast_to
 from minigrad.ops.views import transpose as swapaxes
 from minigrad.plugins import load_plugins as _load_plugins
+from minigrad.profiler import profile
 
 __version__ = "0.1.0"
 
 float, double, half, long, int = float32, float64, float16, int64, int32
-numel, is_floating_point = Tensor.numel, Tensor.is_floating_point
 
 # fmt: off
 __all__ = [  # noqa: RUF022

@@ -117,6 +117,8 @@ class Tensor(TensorBase):
     def size(self, dim: builtins.int) -> builtins.int: ...
     def size(self, dim: builtins.int | None = None) -> Any:
         """The shape, or the size of one dimension."""
+        if dim is not None and not self.ndim:
+            raise IndexError(f"size: a 0-d tensor has no dim {dim}: use numel()")
         return self.shape if dim is None else self._layout.shape[as_dim("size", dim, self.ndim)]
 
     def stride(self, dim: builtins.int | None = None) -> Any:
@@ -167,7 +169,7 @@ class Tensor(TensorBase):
     def __len__(self) -> builtins.int:
         if not self.ndim:
             raise TypeError("len: a 0-d tensor has no length: use item()")
-        return self.shape[0]
+        return self._layout.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
@@ -186,13 +188,19 @@ class Tensor(TensorBase):
         numbers = np.array2string(self._value.array(), separator=", ", precision=4, prefix="tensor(")
         return f"tensor({', '.join([numbers, *notes])})"
 
+    def _attributes(self) -> dict[str, Any]:
+        """What the user has set on this tensor."""
+        return {name: attribute for name, attribute in vars(self).items() if not name.startswith("_")}
+
     def __getstate__(self) -> dict[str, Any]:
-        return {"array": self.numpy(), "device": self.device.type, "requires_grad": self.requires_grad}
+        attributes = self._attributes() | {"requires_grad": self.requires_grad}
+        return {"array": self.numpy(), "device": self.device.type, "attributes": attributes}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         # Only "cpu" is asked for by name, so that a pickle also opens where there is no GL.
         self._become(creation.tensor(saved["array"], device="cpu" if saved["device"] == "cpu" else None))
-        self.requires_grad = saved["requires_grad"]
+        for name, attribute in saved["attributes"].items():
+            setattr(self, name, attribute)
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         duplicate = memo[id(self)] = object.__new__(type(self))
@@ -201,7 +209,7 @@ class Tensor(TensorBase):
         duplicate._become(self)
         duplicate._cell = memo.setdefault(id(self._cell), Cell(value.data))
         duplicate.requires_grad = self.requires_grad
-        duplicate._grad = copy.deepcopy(self._grad, memo)
+        vars(duplicate).update(copy.deepcopy(self._attributes() | {"_grad": self._grad}, memo))
         return duplicate
 
     __hash__ = TensorBase.__hash__

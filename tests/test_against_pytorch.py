@@ -1,5 +1,7 @@
 """The same lines of Python give the same results and gradients in minigrad and in PyTorch."""
 
+# ruff: noqa: E501 (a case is one line)
+
 import math
 
 import numpy as np
@@ -131,7 +133,8 @@ a.data.mul_(2); a.data[0] = 1; b.detach().add_(a.data); v.data = v.data * 3; a *
 CREATION = """
 torch.tensor(1), torch.tensor([1.0, 2]), torch.tensor([True]), torch.tensor([]), torch.tensor([[], []]), torch.tensor(range(3))
 torch.tensor(np.float64(1)), torch.tensor([np.float32(1)]), torch.tensor([np.float64(1)]), torch.tensor((True, 2)), torch.tensor([1.9], dtype=torch.long)
-torch.tensor([i[0], i[1]]), torch.tensor([s.detach(), s.detach()]), torch.tensor([m[0, 0]]), torch.tensor([i[:1], i[1:2]]).view(-1)
+torch.tensor([i[0], i[1]]), torch.tensor([s.detach(), s.detach()]), torch.tensor([m[0, 0]]), torch.tensor([i[:1], i[1:2]])
+torch.tensor([np.float32(0), 0.5]), torch.tensor([np.int64(0), 0.5]), torch.tensor([(1.0, np.float64(2))]), torch.tensor([i[0], 0.5])
 torch.Tensor([1, 2]), torch.Tensor(np.ones(2)), torch.Tensor(), torch.Tensor(2, 3).shape, torch.LongTensor([[1]]), torch.BoolTensor([0, 2])
 torch.as_tensor(a), torch.as_tensor(a, dtype=torch.float64), torch.as_tensor([1], dtype=float), i.type(torch.FloatTensor)
 torch.zeros(2, 3), torch.ones((2,), dtype=torch.bool), torch.zeros(()), torch.ones(size=[1]), torch.zeros(a.shape), torch.zeros(i[0])

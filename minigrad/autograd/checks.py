@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from minigrad.core.backward import as_tuple, grad
 from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import Array, float64
 from minigrad.core.state import Override
+from minigrad.ops.arithmetic import mul
 from minigrad.ops.creation import tensor
 from minigrad.ops.random import get_rng_state, set_rng_state
 from minigrad.tensor import Tensor
@@ -46,20 +48,29 @@ def _sample(rng: np.random.Generator, count: int) -> Array:
 
 
 @contextlib.contextmanager
-def _in_float64(tensors: Sequence[Tensor]) -> Iterator[None]:
+def _changed(tensors: Sequence[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
     """Swap the numbers inside the tensors themselves, since the function may reach them through a model."""
     originals = [x.data for x in tensors]
     try:
-        with Override(in_float64=True):
-            for x in tensors:
-                x.data = x.data.to("cpu", float64, copy=True)
-            yield
+        for x, original in zip(tensors, originals, strict=True):
+            x.data = change(original)
+        yield
     finally:
         for x, original in zip(tensors, originals, strict=True):
             x.data = original
 
 
-def _differences(run: Callable[[], Array], weights: Array, x: Tensor, positions: Array, eps: float) -> Array:
+def _rounding(backward: Callable[[], Array], inputs: Sequence[Tensor], epsilon: float) -> Array:
+    """How far each gradient scatters as the inputs move by a few roundings: cancellation shows, a wrong rule not."""
+    runs = []
+    for roundings in range(0, 24, 3):
+        with _changed(inputs, functools.partial(mul, 1 + roundings * epsilon)):
+            runs.append(backward())
+    scatter = _sizes(np.ptp(runs, axis=0))
+    return np.asarray(scatter + np.median(scatter))
+
+
+def _differences(run: Callable[[], list[Tensor]], weights: Array, x: Tensor, positions: Array, eps: float) -> Array:
     start = x.numpy()
     slopes = []
     for position in positions:
@@ -69,7 +80,7 @@ def _differences(run: Callable[[], Array], weights: Array, x: Tensor, positions:
             moved = start.copy()
             moved.flat[position] += sign * step
             x.data = tensor(moved, device="cpu")
-            sides.append(run())
+            sides.append(_joined([y.numpy() for y in run()]))
         changed = sides[0] != sides[1]  # Leaves out infinities that stand still, such as masked logits.
         slopes.append((sides[0][changed] - sides[1][changed]) @ weights[changed] / (2 * step))
     x.data = tensor(start, device="cpu")
@@ -84,8 +95,12 @@ def compare_gradients(
     eps: float = 1e-6,
     atol: float = 0,
     rtol: float = 0,
+    earlier: Sequence[Tensor] = (),
 ) -> None:
-    """Raise GradientError unless the gradient of a randomly weighted sum of the outputs is right."""
+    """Raise GradientError unless the gradient of a randomly weighted sum of the outputs is right.
+
+    `earlier` are results inside `func`, whose rounding its gradient inherits.
+    """
     checked = {name: x for name, x in zip(names, inputs, strict=True) if is_tensor(x) and x.requires_grad}
     rng, stream = np.random.default_rng(0), get_rng_state()
     outputs = _outputs(func(*inputs))
@@ -93,30 +108,35 @@ def compare_gradients(
         raise ValueError("gradcheck: the function must return a float tensor, or a tuple with some")
     # Uneven weights of both signs, so that no error hides in a sum, as it would behind softmax.
     weights = [(rng.uniform(0.5, 1.5, y.shape) * rng.choice([-1, 1], y.shape)).astype(y.dtype) for y in outputs]
-    used = [(y, y.new_tensor(w)) for y, w in zip(outputs, weights, strict=True) if y.requires_grad]
-    gradients = grad([y for y, _ in used], [*checked.values()], [w for _, w in used], True, materialize_grads=True)
 
-    def run() -> Array:
+    def run() -> list[Tensor]:
         set_rng_state(stream)  # The same dropout masks every time.
-        return _joined([y.numpy() for y in _outputs(func(*inputs))])
+        return _outputs(func(*inputs))
 
-    found = []
-    floats = {id(x): x for x in inputs if is_tensor(x) and x.is_floating_point()}
-    with _in_float64(list(floats.values())):
-        for x in checked.values():
-            positions = _sample(rng, x.numel())
-            found.append((positions, _differences(run, _joined(weights), x, positions, eps)))
-    results = _sizes(_joined([y.numpy() for y in outputs]))
-    noise = 1e-15 / eps * results.sum()  # What rounding in float64 does to a difference.
-    overall = max(_sizes(expected).max(initial=0) for _, expected in found)
-    for (name, x), gradient, (positions, expected) in zip(checked.items(), gradients, found, strict=True):
-        got, size = gradient.numpy().ravel()[positions], _sizes(expected)
+    def backward(x: Tensor, positions: Array) -> Array:
+        used = [(y, y.new_tensor(w)) for y, w in zip(run(), weights, strict=True) if y.requires_grad]
+        (gradient,) = grad([y for y, _ in used], x, [w for _, w in used], True, materialize_grads=True)
+        return np.asarray(gradient.numpy().ravel()[positions])
+
+    floats = [x for x in inputs if is_tensor(x) and x.is_floating_point()]
+    samples = [(x, _sample(rng, x.numel())) for x in checked.values()]
+    gradients = [backward(x, positions) for x, positions in samples]
+    with Override(in_float64=True), _changed(floats, lambda x: x.to("cpu", float64, copy=True)):
+        slopes = [_differences(run, _joined(weights), x, positions, eps) for x, positions in samples]
+
+    noise = 1e-15 / eps * _sizes(_joined([y.numpy() for y in outputs])).sum()  # Of a difference in float64.
+    # A gradient that is computed from a result, like 1 - tanh(x)^2, is only as exact as that result.
+    largest_result = min(_sizes(_joined([y.numpy() for y in (*outputs, *earlier)])).max(initial=0), 1)
+    overall = max(_sizes(expected).max(initial=0) for expected in slopes)
+    for name, (x, positions), got, expected in zip(checked, samples, gradients, slopes, strict=True):
+        size, epsilon = _sizes(expected), float(np.finfo(x.dtype).eps)
         # Where the true gradient vanishes, only the rounding of terms that cancel is left to compare.
         floor = OF_LARGEST * size.max(initial=0) if size.max(initial=0) > 10 * noise else OF_LARGEST * max(overall, 1)
-        # A gradient computed from the output, like 1 - tanh(x)^2, inherits the output's rounding.
-        floor += 4 * float(np.finfo(x.dtype).eps) * min(results.max(initial=0), 1)
-        wrong = ~(np.abs(got - expected) <= (rtol or RELATIVE) * size + (atol or floor + noise))
-        if wrong.any():
+        floor += 8 * epsilon * largest_result
+        excess = np.abs(got - expected) - (rtol or RELATIVE) * size - (atol or floor + noise)
+        if not atol and (excess > 0).any():
+            excess -= 2 * _rounding(functools.partial(backward, x, positions), floats, epsilon)
+        if (wrong := ~(excess <= 0)).any():
             first = int(wrong.argmax())
             index = tuple(map(int, np.unravel_index(positions[first], x.shape)))
             raise GradientError(
@@ -192,4 +212,4 @@ def gradgradcheck(
     listed = _as_inputs("gradgradcheck", inputs)
     gradients, extended = first_derivatives(func, listed, None if grad_outputs is None else as_tuple(grad_outputs))
     names = [f"input {n}" if n < len(listed) else f"upstream gradient {n - len(listed)}" for n in range(len(extended))]
-    return _passes(raise_exception, gradients, extended, names, eps, atol, rtol)
+    return _passes(raise_exception, gradients, extended, names, eps, atol, rtol, _outputs(enable_grad(func)(*listed)))

@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, overload
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any, cast, overload
 
 from minigrad.core.state import Function, Override, state
+
+
+class _Mode(Override):
+    def __call__(self, function: Function) -> Function:
+        """Apply the mode during each call of `function`, or each step of it if it is a generator."""
+        within = super().__call__
+        if not inspect.isgeneratorfunction(function):
+            return within(function)
+
+        @functools.wraps(function)
+        def stepped(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            send, sent = within(function(*args, **kwargs).send), None
+            try:
+                while True:
+                    sent = yield send(sent)
+            except StopIteration as end:
+                return end.value
+
+        return cast(Function, stepped)
 
 
 @overload
@@ -14,7 +35,7 @@ def no_grad() -> Override: ...
 def no_grad(function: Function) -> Function: ...
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record nothing."""
-    return Override(grad_enabled=False) if function is None else no_grad()(function)
+    return _Mode(grad_enabled=False) if function is None else no_grad()(function)
 
 
 @overload
@@ -23,15 +44,15 @@ def enable_grad() -> Override: ...
 def enable_grad(function: Function) -> Function: ...
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """Record, even inside `no_grad`."""
-    return Override(grad_enabled=True) if function is None else enable_grad()(function)
+    return _Mode(grad_enabled=True) if function is None else enable_grad()(function)
 
 
 def inference_mode(mode: bool | Callable[..., Any] = True) -> Any:
     """The same as `no_grad`; with False, as `enable_grad`."""
-    return no_grad(mode) if callable(mode) else Override(grad_enabled=not mode)
+    return no_grad(mode) if callable(mode) else _Mode(grad_enabled=not mode)
 
 
-class set_grad_enabled(Override):  # noqa: N801
+class set_grad_enabled(_Mode):  # noqa: N801
     """Turn recording on or off: from now on, or for a block or a decorated function."""
 
     def __init__(self, mode: bool) -> None:

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+_PLAIN = {float, int, bool}
 
 
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A clean copy of `data`: contiguous, native and of a supported dtype. Python floats become float32."""
     try:
-        array = np.asarray(data)
+        array = _without_wrapping(np.asarray(data), data)
     except ValueError as error:
         raise ValueError(f"tensor: the nested lists must have equal lengths ({error})") from None
     if array.dtype.kind in "uO" and array.dtype.itemsize == 8 and all(isinstance(n, NUMBERS) for n in array.flat):
@@ -33,10 +34,10 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         array = array.astype(float64) if wants_floats else _as_int64(array)
     found = as_dtype(array.dtype)
     if dtype is None:
-        dtype = default_float() if found is float64 and not _holds_numpy(data) else found
+        dtype = default_float() if found is float64 and not _holds_float64(data) else found
     wanted = as_dtype(dtype)
-    if wanted is not found and wanted.kind in "iu" and not _holds_numpy(data):
-        return np.array(data, wanted)  # From Python numbers, NumPy refuses what does not fit.
+    if wanted is not found and wanted.kind in "iu" and isinstance(data, (list, tuple, int, float)):
+        array = np.array(data, wanted).reshape(array.shape)  # From Python numbers, NumPy refuses what does not fit.
     with np.errstate(over="ignore"):
         return np.array(array, wanted, order="C").view(wanted)
 
@@ -48,10 +49,19 @@ def _as_int64(array: Array) -> Array:
         raise OverflowError("tensor: an integer does not fit in int64: pass dtype=float64 to round it") from None
 
 
-def _holds_numpy(data: Any) -> bool:
+def _holds_float64(data: Any) -> bool:
+    """Whether any of the data is float64 on purpose, rather than a Python float."""
+    if isinstance(data, Sequence):
+        return not _PLAIN.issuperset(map(type, data)) and any(map(_holds_float64, data))
+    return type(data) not in _PLAIN and as_dtype(getattr(data, "dtype", float64)) is float64
+
+
+def _without_wrapping(array: Array, data: Any) -> Array:
+    """In a list, a tensor of one element is a number, whatever its shape."""
+    depth = 0
     while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return hasattr(data, "dtype")
+        data, depth = data[0], depth + 1
+    return array.reshape(array.shape[:depth]) if depth and is_tensor(data) and data.numel() == 1 else array
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -103,10 +103,7 @@ _remainder.gradient("a")(lambda grad: grad)
 _remainder.gradient("b")(lambda grad, a, b: -grad * _floor_divide(a, b))
 
 
-@elementwise(
-    glsl={float32: "fmod(a, b)", int64: "divide64(a, is_negative64(a) == is_negative64(b) ? b : neg64(b)).zw"},
-    domain={"b": (1.0, 3.0)},
-)
+@elementwise(glsl={float32: "fmod(a, b)", int64: "fmod64(a, b)"}, domain={"b": (1.0, 3.0)})
 def _fmod(a: Array, b: Array) -> Array:
     """What is left by a division that rounds towards zero, with the sign of a."""
     return np.fmod(a, b)

@@ -10,7 +10,7 @@ from minigrad.core.dtypes import Array, DType, as_dtype, bool_, float32, int64
 from minigrad.core.state import state
 from minigrad.core.tape import apply
 from minigrad.declare import elementwise, shader
-from minigrad.ops.common import any_dtype, sample
+from minigrad.ops.common import any_dtype, public, sample
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -68,6 +68,12 @@ def convert(x: Tensor, device: str | None = None, dtype: DType | None = None) ->
     if device == data.device and dtype in _CASTS and data.dtype in _CASTS:
         return apply(_CASTS[dtype], [x], {})
     return apply(transfer, [x], {"device": device, "dtype": dtype})
+
+
+@public
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the elements are floats."""
+    return input.is_floating_point()
 
 
 def as_checked(x: Tensor) -> Tensor:

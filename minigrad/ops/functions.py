@@ -122,7 +122,7 @@ def _pow(x: Array, y: Array) -> Array:
     """x to the power of y. A negative x takes whole exponents."""
     if x.dtype.kind == "f":
         return np.power(x, y)
-    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.abs(y)), 0)
+    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.where(y < 0, y & 1, y)), 0)
 
 
 # At a base of 0 these pick a harmless argument, where the formulas would multiply 0 by infinity.

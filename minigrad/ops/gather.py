@@ -73,8 +73,8 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def _rows_for(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor]:
-    if index.ndim > 1:
-        raise RuntimeError(f"{op}: the index has shape {index.shape}: give a vector")
+    if index.ndim > 1 or not input.ndim:
+        raise RuntimeError(f"{op}: cannot index {input.shape} by {index.shape}: give a vector, and no 0-d input")
     rows = input.movedim(as_dim(op, dim, input.ndim), 0)
     return rows, checked_index(op, index.reshape(-1), len(rows))
 

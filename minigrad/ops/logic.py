@@ -172,10 +172,12 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
 
 
 @public
-def nan_to_num(input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
     """Replace NaN and the infinities; these by the largest finite numbers unless told otherwise."""
     if input.dtype.kind != "f":
         return input.clone()
     largest = float(np.finfo(input.dtype).max)
-    result = _where(eq(input, math.inf), largest if posinf is None else posinf, _where(isnan(input), nan, input))
+    result = _where(eq(input, math.inf), largest if posinf is None else posinf, _where(isnan(input), nan or 0, input))
     return _where(eq(input, -math.inf), -largest if neginf is None else neginf, result)

@@ -167,6 +167,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     refuse_empty("median", input, dim)
     if dim is None:
         return median(input.reshape(-1), 0).values
+    if not input.ndim:
+        return max(input, dim)
     order = argsort(input, dim)
     indices = order.narrow(dim, (order.size(dim) - 1) // 2, 1)
     indices = argmax(input, dim, True).where(input.isnan().any(dim, True), indices)

@@ -137,6 +137,12 @@ def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tenso
     return _reshape(input, shape=_new_shape("view", input, sizes if size is None else (*sizes, size)))
 
 
+@public
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input.numel()
+
+
 def contiguous(input: Tensor) -> Tensor:
     """The tensor itself if it is in row-major order, otherwise a copy that is."""
     return input if input._layout.is_contiguous else clone(input)

@@ -1,0 +1,69 @@
+"""Reductions, scans and sorting, at sizes that take several passes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import minigrad as mg
+
+rng = np.random.default_rng(0)
+
+
+def test_long_sums_do_not_drift(device):
+    x, tenth = mg.full((1_000_003,), 0.1), float(np.float32(0.1))
+    assert x.sum().item() == pytest.approx(1_000_003 * tenth, rel=1e-5)
+    assert_allclose(x.cumsum(0).numpy(), np.arange(1, 1_000_004) * tenth, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_positions_match_numpy_with_ties(device, dim):
+    array = rng.integers(0, 40, (700, 300)).astype(np.float32)
+    x = mg.tensor(array)
+    assert_array_equal(x.argmax(dim).numpy(), array.argmax(dim))
+    assert_array_equal(x.min(dim).indices.numpy(), array.argmin(dim))
+    assert_array_equal(x.argsort(dim).numpy(), array.argsort(dim, kind="stable"))
+    assert_array_equal(x.topk(3, dim).indices.numpy(), (-array).argsort(dim, kind="stable").take(range(3), dim))
+
+
+def test_integer_reductions_are_exact(device):
+    x = mg.tensor([2**61 + 1, 2**61 + 2, -3])
+    assert (x.sum().item(), x.max().item(), x.argmax().item()) == (2**62, 2**61 + 2, 1)
+    assert mg.tensor([2**31 + 1, 2**31 - 1]).prod().item() == 2**62 - 1
+    assert mg.full((300,), 255, dtype=mg.uint8).sum().item() == 76_500
+
+
+def test_results_are_named(device):
+    result = mg.tensor([[1.0, 3.0, 2.0]]).max(dim=1)
+    assert (result.values.tolist(), result.indices.tolist()) == ([3], [1])
+    assert mg.tensor([4.0, 1.0, 3.0, 2.0]).median(0).indices.item() == 3
+
+
+def test_gradients_are_finite_at_zero(device):
+    x = mg.zeros(3, requires_grad=True)
+    (x.norm() + x.std() + x.prod() + x.norm(3) + mg.cdist(x[None], x[None]).sum()).backward()
+    assert x.grad.tolist() == [0, 0, 0]
+
+
+def test_empty_reductions_give_their_identity(device):
+    x = mg.ones(0, 2, requires_grad=True)
+    assert (x.sum(0).tolist(), x.prod(0).tolist(), x.all().item(), x.any().item()) == ([0, 0], [1, 1], True, False)
+    assert x.mean().isnan() and x.var().isnan()
+    (x.prod(0).sum() + x.mean()).backward()
+    assert x.grad.shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "message"),
+    [
+        (lambda x: x.sum(2), IndexError, "sum: dim 2 is out of range"),
+        (lambda x: x.mean((0, -2)), RuntimeError, "names a dimension twice"),
+        (lambda x: x.argmax((0, 1)), TypeError, r"argmax: dim is \(0, 1\)"),
+        (lambda x: x.softmax(None), TypeError, "softmax: dim is None"),
+        (lambda x: x[:0].max(), RuntimeError, "nothing to choose from"),
+        (lambda x: x.topk(4), RuntimeError, "topk: k is 4"),
+        (lambda x: mg.linalg.norm(x, 2), ValueError, "not supported"),
+    ],
+)
+def test_bad_input_is_named(action, error, message):
+    with pytest.raises(error, match=message):
+        action(mg.ones(2, 3))
