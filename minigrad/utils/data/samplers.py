@@ -1,0 +1,131 @@
+"""Samplers: the order in which a dataset is visited. They work on the host, and `manual_seed` governs them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from minigrad.ops.random import Generator, default_generator
+
+Item = TypeVar("Item", covariant=True)
+
+
+def host_random(generator: Generator | None) -> np.random.Generator:
+    """A NumPy generator, seeded by one draw from `generator` or the default one."""
+    return np.random.default_rng((generator or default_generator)._next_key() % 2**64)
+
+
+def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
+    """Lists of `size` items, and then a shorter one unless `drop_last`."""
+    rest = iter(items)
+    while batch := list(itertools.islice(rest, size)):
+        if len(batch) == size or not drop_last:
+            yield batch
+
+
+def check_count(op: str, name: str, count: Any) -> None:
+    """Raise unless `count` is a positive integer."""
+    if isinstance(count, bool) or not isinstance(count, (int, np.integer)) or count < 1:
+        raise ValueError(f"{op}: {name} is {count!r}: give an integer, 1 or more")
+
+
+class Sampler(Generic[Item]):
+    """The base of all samplers. A subclass defines `__iter__`, and usually `__len__`."""
+
+    def __iter__(self) -> Iterator[Item]:
+        raise NotImplementedError(f"{type(self).__name__}: a sampler must define __iter__()")
+
+
+class SequentialSampler(Sampler[int]):
+    """Every index, in order."""
+
+    def __init__(self, data_source: Sized) -> None:
+        self.data_source = data_source
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.data_source)
+
+
+class RandomSampler(Sampler[int]):
+    """Indices in a new random order each time: all of them, or `num_samples`."""
+
+    def __init__(
+        self,
+        data_source: Sized,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Generator | None = None,
+    ) -> None:
+        self.data_source, self.replacement, self.generator = data_source, replacement, generator
+        self._num_samples = num_samples
+        check_count("RandomSampler", "the length of the dataset", len(data_source))
+        check_count("RandomSampler", "num_samples", self.num_samples)
+
+    @property
+    def num_samples(self) -> int:
+        """How many indices one pass gives."""
+        return len(self.data_source) if self._num_samples is None else self._num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        random, size = host_random(self.generator), len(self.data_source)
+        if self.replacement:
+            return iter(random.integers(size, size=len(self)).tolist())
+        rounds = [random.permutation(size) for _ in range(0, len(self), size)]
+        return iter(np.concatenate(rounds)[: len(self)].tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+class SubsetRandomSampler(Sampler[int]):
+    """The given indices, in a new random order each time."""
+
+    def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
+        self.indices, self.generator = indices, generator
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(host_random(self.generator).permutation(np.asarray(self.indices)).tolist())
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class WeightedRandomSampler(Sampler[int]):
+    """`num_samples` indices, drawn in proportion to `weights`."""
+
+    def __init__(
+        self, weights: Sequence[float], num_samples: int, replacement: bool = True, generator: Generator | None = None
+    ) -> None:
+        check_count("WeightedRandomSampler", "num_samples", num_samples)
+        self.weights = np.asarray(weights, np.float64)
+        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+        if self.weights.ndim != 1 or (self.weights < 0).any() or not 0 < self.weights.sum() < np.inf:
+            raise ValueError("WeightedRandomSampler: give a vector of finite weights, none negative and some above 0")
+
+    def __iter__(self) -> Iterator[int]:
+        chances = self.weights / self.weights.sum()
+        return iter(host_random(self.generator).choice(len(chances), len(self), self.replacement, chances).tolist())
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+
+class BatchSampler(Sampler[list[int]]):
+    """The indices of another sampler, in lists of `batch_size`."""
+
+    def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
+        check_count("BatchSampler", "batch_size", batch_size)
+        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return in_batches(self.sampler, self.batch_size, self.drop_last)
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.sampler), self.batch_size)  # type: ignore[arg-type]
+        return whole + bool(rest and not self.drop_last)
