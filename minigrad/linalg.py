@@ -33,5 +33,5 @@ def norm(
         raise ValueError(
             f"linalg.norm: ord={ord!r} over {len(dims)} dimensions is not supported: see linalg.vector_norm"
         )
-    sums = input.to(dtype).abs().sum(dims[math.isinf(ord)], keepdim=True)
+    sums = input.norm(1, dims[math.isinf(ord)], keepdim=True, dtype=dtype)
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)

@@ -58,6 +58,7 @@ u.sum(), w.sum(), m.sum(), u.max(), u.argmax(), u.cumsum(0), h.sum(), u.sort().v
 a.long(), a.int(), a.bool(), a.double(), a.half(), (p * 255).byte(), m.float(), k.double(), a.to(i), i.type_as(d)
 k + 1, k * 3, k - k.flip(0), -k, k.sum(), k.cumsum(0), k.max(), k == k + 1, k.sort(), k[None] @ i[:, None]
 i.exp(), i.sqrt(), m.sigmoid(), u.sin(), i.relu(), m.logsumexp(0), i.tanh(), w.log1p(), i.reciprocal(), u.sinh()
+v.add(u, alpha=2), i.sub(u, alpha=3), v.addcmul(u, u), v.add(2, alpha=3), a.add(b, alpha=np.float32(2))
 a * np.float32(2), np.float64(2) * a, np.int64(2) + i, a + np.bool_(True), i * np.float64(0.5)
 """
 REDUCTIONS = """

@@ -93,3 +93,18 @@ def test_an_index_out_of_range_raises(device, use, computed):
 def test_bad_keys_are_named(key, message):
     with pytest.raises(IndexError, match=message):
         mg.zeros(2, 3)[key]
+
+
+def test_a_computed_integer_means_the_same_in_a_compiled_function(device):
+    def use(x, scores):
+        best = scores.argmax()
+        x[best, 0] = x[best, 1] + 1
+        return x[best, :, mg.tensor([0, 2])]
+
+    def write_through(x, scores):
+        x[scores.argmax()][0] = 0
+
+    scores = mg.tensor([1.0, 2.0])
+    assert mg.compile(use)(mg.tensor(ARRAY), scores).tolist() == use(mg.tensor(ARRAY), scores).tolist()
+    with pytest.raises(RuntimeError, match="cannot be captured"):
+        mg.compile(write_through)(mg.tensor(ARRAY), scores)

@@ -32,6 +32,11 @@ def test_integer_reductions_are_exact(device):
     assert mg.full((300,), 255, dtype=mg.uint8).sum().item() == 76_500
 
 
+def test_statistics_of_bytes_do_not_wrap(device):
+    x = mg.tensor([[150, 200], [0, 0]], dtype=mg.uint8)
+    assert (x.norm().item(), x[:, 1].std(False).item(), mg.cdist(x, x)[1, 0].item()) == (250, 100, 250)
+
+
 def test_results_are_named(device):
     result = mg.tensor([[1.0, 3.0, 2.0]]).max(dim=1)
     assert (result.values.tolist(), result.indices.tolist()) == ([3], [1])

@@ -31,9 +31,21 @@ _add.gradient("a")(lambda grad: grad)
 _add.gradient("b")(lambda grad: grad)
 
 
+def _scaled(input: Any, other: Any, alpha: float) -> Any:
+    if isinstance(alpha, (int, float)) and alpha == 1:
+        return other
+    return _as_wide_as(input, other) * alpha
+
+
+def _as_wide_as(input: Any, other: Any) -> Any:
+    """Promote integers before they are multiplied, so that they do not wrap on the way to a wider result."""
+    is_integer = is_tensor(other) and not other.is_floating_point()
+    return other.to(common_dtype("add", [input, other])) if is_integer else other
+
+
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
-    return _add(input, other if isinstance(alpha, (int, float)) and alpha == 1 else other * alpha)
+    return _add(input, _scaled(input, other, alpha))
 
 
 @elementwise(glsl={float32: "a - b", int64: "sub64(a, b)"}, handoff=True)
@@ -48,7 +60,7 @@ _sub.gradient("b")(lambda grad: -grad)
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
-    return _sub(input, other if isinstance(alpha, (int, float)) and alpha == 1 else other * alpha)
+    return _sub(input, _scaled(input, other, alpha))
 
 
 @elementwise(glsl={float32: "a * b", int64: "mul64(a, b)", bool_: "a && b"}, handoff=True)
@@ -284,7 +296,7 @@ lerp.gradient("weight")(lambda grad, x, end: grad * (end - x))
 @public
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return add(input, tensor1 * tensor2, alpha=value)
+    return add(input, _as_wide_as(input, tensor1) * tensor2, alpha=value)
 
 
 @public

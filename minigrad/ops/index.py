@@ -20,7 +20,7 @@ from minigrad.ops.convert import convert
 from minigrad.ops.logic import where
 from minigrad.ops.rows import advance, put_rows, take_rows
 from minigrad.ops.views import subscript
-from minigrad.ops.write import assign, writable_root
+from minigrad.ops.write import StandIn, assign, writable_root
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -125,6 +125,8 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         return view
     rows = _as_rows(view, tensors)
     taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
+    if not rows.numbers.ndim:
+        taken._cell = StandIn(taken._cell.data)
     return taken.movedim(*rows.moves).contiguous() if rows.place else taken
 
 

@@ -23,6 +23,11 @@ def wide(x: Array) -> DType:
     return float64 if x.dtype.kind == "f" else int64
 
 
+def floats(input: Tensor) -> Tensor:
+    """Integers as float32, in which their squares and differences do not wrap."""
+    return input if input.dtype.kind == "f" else input.float()
+
+
 def widened(input: Tensor, dtype: Any) -> Tensor:
     """The input of a sum or a product: in `dtype` if that is given, and small integers as int64."""
     return input.to(dtype) if dtype is not None else input if input.dtype.kind == "f" else input.long()
@@ -174,7 +179,7 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 @public
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
-    input = input if input.dtype.kind == "f" else input.float()
+    input = floats(input)
     top = _amax(input.detach(), dim, True)
     top = where(top.isfinite(), top, 0)
     total = _sum((input - top).exp(), dim, keepdim)
@@ -215,7 +220,7 @@ def norm(
     input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
     """The p-norm of the elements over `dim`, taken as one vector."""
-    x = input.to(dtype)
+    x = floats(input.to(dtype))
     if p in (2, "fro", None):
         return _root(sum(x.square(), dim, keepdim), 2)
     if isinstance(p, str) or p is None:
@@ -232,4 +237,4 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError(f"cdist: got {x1.shape} and {x2.shape}: give matrices whose rows are equally long")
-    return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    return norm(floats(x1).unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

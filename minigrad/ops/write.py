@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.base import TensorBase, is_tensor, wrap, write_lock
+from minigrad.core.base import Cell, TensorBase, is_tensor, wrap, write_lock
 from minigrad.core.convert import NUMBERS, as_operand, scalar
 from minigrad.core.dtypes import KIND_ORDER, Array
 from minigrad.core.layout import Layout, expands_to
 from minigrad.core.state import Override, state
 from minigrad.core.tape import apply
-from minigrad.core.value import Value
+from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
 from minigrad.gl.schedule import Schedule
 from minigrad.ops.common import sample
@@ -70,12 +70,20 @@ TensorBase.view_of = staticmethod(
 )
 
 
+class StandIn(Cell):
+    """A copy that stands for a view under capture, where `x[t]` cannot know `t`. A write to it would be lost."""
+
+    __slots__ = ()
+
+
 def writable_root(op: str, target: Tensor) -> Tensor:
     """The tensor whose history a write to `target` changes. Raises if the write is not allowed."""
     base = target._base
     root = base if base is not None and base._cell is target._cell else target
     if state.grad_enabled and root.requires_grad and root.is_leaf:
         raise RuntimeError(f"{op}: a leaf that requires grad cannot be changed in place: do it under no_grad()")
+    if type(target._cell) is StandIn:
+        raise CaptureError(f"{op}: a write through x[t], for a 0-d tensor t, cannot be captured: assign x[t] = ...")
     shape, strides, _ = target._layout
     if 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True)):
         raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
