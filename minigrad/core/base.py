@@ -41,6 +41,12 @@ class Size(tuple[int, ...]):
         """The number of elements."""
         return math.prod(self)
 
+    if not TYPE_CHECKING:  # The tuple's own types are right.
+
+        def __getitem__(self, key):
+            item = tuple.__getitem__(self, key)
+            return Size(item) if isinstance(key, slice) else item
+
 
 class TensorBase:
     """The state of a tensor."""

@@ -105,6 +105,8 @@ class Op:
         """Sort the arguments of a call into inputs and attributes, and fill in the defaults."""
         if len(args) == len(self.inputs) and tuple(kwargs) == self.attributes:
             return args, kwargs
+        pytorchs = dict(zip(("input", "other"), self.inputs, strict=False))  # Its names for the first two inputs.
+        kwargs = {name if name in self.parameters else pytorchs.get(name, name): x for name, x in kwargs.items()}
         positional = dict(zip(self.parameters, args, strict=False))
         given = self.defaults | positional | kwargs
         if len(positional) < len(args) or positional.keys() & kwargs or given.keys() != self.parameters.keys():

@@ -35,6 +35,7 @@ class State(threading.local):
     detect_anomaly = False
     in_float64 = False  # Gradient checks run the user's float32 code in float64.
     trace: Trace | None = None
+    paused_trace: Trace | None = None  # While one of its live functions runs.
 
 
 state = State()

@@ -47,6 +47,7 @@ class Trace:
         self.current: dict[Cell, Data] = {}
         self.lives: list[tuple[Callable[[], Sequence[Value]], list[Data], Sequence[Mapping]]] = []
         self.watched: dict[tuple[int, Hashable], tuple[Mapping, Any]] = {}
+        self.used_live: dict[tuple[int, Hashable], bool] = {}  # Keys of Watched dicts, and whether they were set.
         self.undo: list[tuple[Mapping, dict[Any, Any]]] = []
         self.fetched: dict[Data, Data] = {}  # What the live functions gave during the capture itself.
 
@@ -91,9 +92,8 @@ def live(function: Callable[[], Sequence[Value]], *changes: Mapping) -> Sequence
     trace = state.trace
     if trace is None:
         return function()
-    function = Override(trace=None)(function)
     trace.undo += [(mapping, dict(mapping)) for mapping in changes]
-    fetched = {value.data.placeholder(): value.data for value in function()}
+    fetched = {value.data.placeholder(): value.data for value in Override(trace=None, paused_trace=trace)(function)()}
     trace.fetched |= fetched
     trace.lives.append((function, list(fetched), changes))
     for data in fetched:
@@ -109,7 +109,7 @@ class Watched(dict[Any, Any]):
         return super().__getitem__(key)
 
     def __setitem__(self, key: Hashable, value: Any) -> None:
-        self._watch(key)
+        self._watch(key, is_write=True)
         super().__setitem__(key, value)
 
     def __contains__(self, key: object) -> bool:
@@ -125,6 +125,8 @@ class Watched(dict[Any, Any]):
         self._watch(key)
         return super().get(key, default)
 
-    def _watch(self, key: Hashable) -> None:
+    def _watch(self, key: Hashable, is_write: bool = False) -> None:
         if state.trace is not None:
             state.trace.watch(self, key)
+        elif (trace := state.paused_trace) is not None:
+            trace.used_live[id(self), key] = is_write or trace.used_live.get((id(self), key), False)

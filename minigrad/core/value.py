@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from minigrad.core.backend import Backend
 
 
+class CaptureError(RuntimeError):
+    """A function did something that cannot be captured."""
+
+
 class Data:
     """A block of numbers: in `host`, in a backend's `remote` object, or in both.
 
@@ -74,7 +78,7 @@ class Value:
             return np.empty(self.shape, self.dtype)
         if flat is None:
             if data.backend is None:
-                raise RuntimeError(
+                raise CaptureError(
                     "the numbers in a tensor are needed (by item(), numpy(), a branch or a data-dependent shape), "
                     "but nothing is computed during a capture: return the tensor and read it outside, "
                     "or choose with where()"

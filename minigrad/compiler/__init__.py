@@ -1,0 +1,1 @@
+"""`compile`: capture a function once, fuse its kernels, and replay them."""

@@ -1,0 +1,79 @@
+"""Guard: where a replay finds its tensors, and whether everything is still as it was at the capture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from minigrad.compiler.surroundings import contents
+from minigrad.compiler.trees import same
+from minigrad.core.base import TensorBase, is_tensor
+from minigrad.core.trace import KEYS, Trace, look_up
+from minigrad.tensor import Tensor
+
+
+def _signature(states: Sequence[tuple[Any, dict[str, Any]] | None]) -> list[Any]:
+    """All that a plan assumes about some tensors, each given with its attributes: also which of them alias."""
+    first: dict[int, int] = {}
+    described: list[Any] = []
+    for position, state in enumerate(states):
+        if state is None:
+            described.append(None)
+            continue
+        tensor, attributes = state
+        cell, node = attributes["_cell"], attributes.get("_node")
+        data = cell.data
+        history = node and (bool(node.parents), tuple(node.hooks or ()))
+        aliases = first.setdefault(id(cell), position), first.setdefault(id(tensor), position)
+        described.append((attributes["_layout"], data.dtype, data.size, data.device, history, aliases))
+    return described
+
+
+class Guard:
+    """Made at the end of a capture.
+
+    A replay's sources are, in order: the arguments; what is now in each place that the function rebinds; the
+    tensors that it reached in any other way, which are always the same ones; and the `grad` of some of those.
+    """
+
+    def __init__(self, trace: Trace, arguments: list[Tensor], containers: list[tuple[Any, tuple[Any, ...]]]) -> None:
+        watched = [(mapping, key, before) for (_, key), (mapping, before) in trace.watched.items()]
+        changed = [
+            (m, key, before) for m, key, before in watched if key is not KEYS and not same(before, look_up(m, key))
+        ]
+        self.writes = [(mapping, key, look_up(mapping, key)) for mapping, key, _ in changed]
+        self._rebound = [(mapping, key) for mapping, key, before in changed if is_tensor(before)]
+        rebound = {(id(mapping), key) for mapping, key in self._rebound}
+        self._values = [entry for entry in watched if (id(entry[0]), entry[1]) not in rebound]
+        # A list or dict that the function itself changes is a log, as far as a replay can tell.
+        self._containers = [
+            (container, before) for container, before in containers if same(before, contents(container))
+        ]
+
+        def before(tensor: TensorBase) -> dict[str, Any]:
+            return trace.sources[id(tensor)][1] if id(tensor) in trace.sources else vars(tensor)
+
+        found = [*arguments, *(before for _, _, before in changed if is_tensor(before))]
+        grads = [before(owner).get("_grad") for owner in trace.grad_owners.values()]
+        # A tensor that is also held by name elsewhere stays fixed, so that another one in its place is noticed.
+        held = [before for _, _, before in self._values] + [before for _, before in self._containers]
+        named = {id(item) for thing in held for item in (thing if isinstance(thing, (list, tuple)) else [thing])}
+        movable = {*map(id, found), *(id(grad) for grad in grads if id(grad) not in trace.grad_owners)} - named
+        self._fixed = [tensor for tensor, _ in trace.sources.values() if id(tensor) not in movable]
+        positions = {id(tensor): position for position, tensor in enumerate([*found, *self._fixed])}
+        self._owners = [positions[owner] for owner in trace.grad_owners]
+
+        self.captured = [None if x is None else (x, before(x)) for x in (*found, *self._fixed, *grads)]
+        self._signature = _signature(self.captured)
+
+    def sources(self, arguments: list[Tensor]) -> list[Any] | None:
+        """The sources for a replay with these arguments, or None if the capture does not hold for it."""
+        for mapping, key, before in self._values:
+            if (now := look_up(mapping, key)) is not before and not same(now, before):
+                return None
+        found: list[Any] = arguments + [look_up(mapping, key) for mapping, key in self._rebound]
+        if not all(map(is_tensor, found)) or not all(same(before, contents(c)) for c, before in self._containers):
+            return None
+        found += self._fixed
+        found += [found[position]._grad for position in self._owners]
+        return found if _signature([None if x is None else (x, vars(x)) for x in found]) == self._signature else None

@@ -1,0 +1,71 @@
+"""Tensors inside nested tuples, lists and dicts."""
+
+from __future__ import annotations
+
+import copy
+import enum
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.base import is_tensor
+from minigrad.tensor import Tensor
+
+PLAIN = (type(None), bool, int, float, str, bytes, range, enum.Enum, np.generic, np.dtype)
+
+
+def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    """A copy of `tree` with `function` applied to each tensor."""
+    if is_tensor(tree):
+        return function(tree)
+    if isinstance(tree, dict):
+        mapped = copy.copy(tree)
+        mapped.update({key: map_tensors(function, item) for key, item in tree.items()})
+        return mapped
+    if isinstance(tree, (tuple, list)):
+        return getattr(tree, "_make", type(tree))([map_tensors(function, item) for item in tree])
+    return tree
+
+
+class _Identity:
+    """Equal only to a wrapper of the very same object, which it keeps alive."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.thing is self.thing
+
+
+def outline(tree: Any, tensors: list[Tensor]) -> Hashable:
+    """Everything about `tree` but its tensors, which are appended to `tensors`."""
+    if is_tensor(tree):
+        tensors.append(tree)
+        return Tensor
+    if isinstance(tree, dict):
+        return type(tree), *[(key, outline(item, tensors)) for key, item in tree.items()]
+    if isinstance(tree, (tuple, list)):
+        return type(tree), *[outline(item, tensors) for item in tree]
+    if isinstance(tree, np.ndarray):
+        return tree.shape, tree.dtype, tree.tobytes()
+    if isinstance(tree, (set, slice, float)):
+        return type(tree), repr(tree)
+    return (type(tree), tree) if isinstance(tree, PLAIN) else _Identity(tree)
+
+
+def is_plain(thing: Any) -> bool:
+    """Whether `thing` is a value that nobody can change."""
+    return isinstance(thing, PLAIN) or (isinstance(thing, tuple) and all(map(is_plain, thing)))
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two things are equal plain values, or one object."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    return isinstance(a, PLAIN) and bool(a == b)
