@@ -1,6 +1,25 @@
 """The OpenGL backend, and what it can share with a graphics application."""
 
-from minigrad.gl import backend as _backend  # noqa: F401  (Registers the device.)
 from minigrad.gl.context import attach, info, is_available, synchronize
+from minigrad.gl.export import to_glsl
+from minigrad.gl.interop import from_buffer, from_texture, to_buffer, to_texture
 from minigrad.gl.memory import empty_cache, memory_allocated, memory_cached
 from minigrad.gl.schedule import Schedule
+from minigrad.gl.source import source
+
+__all__ = [
+    "Schedule",
+    "attach",
+    "empty_cache",
+    "from_buffer",
+    "from_texture",
+    "info",
+    "is_available",
+    "memory_allocated",
+    "memory_cached",
+    "source",
+    "synchronize",
+    "to_buffer",
+    "to_glsl",
+    "to_texture",
+]

@@ -1,0 +1,53 @@
+"""Showing the GLSL that an op or a function runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.backend import Call
+from minigrad.core.base import wrap
+from minigrad.core.convert import to_array
+from minigrad.core.dispatch import backend_for
+from minigrad.core.dtypes import bool_, float32
+from minigrad.core.op import Op, get_op
+from minigrad.core.state import Override
+from minigrad.core.trace import Trace
+from minigrad.core.value import Data, from_array
+from minigrad.gl.backend import backend, schedule_for
+from minigrad.gl.program import complete
+
+
+def source_of_calls(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
+    """The distinct shaders of one call, or of one fused group."""
+    return "\n".join(
+        dict.fromkeys(complete(launch.source) for launch in schedule_for(calls, outputs, scalars).launches)
+    )
+
+
+def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
+    """The compute shaders that `op(*inputs, **attrs)` would run, one after another. Nothing is computed.
+
+    Without inputs, a declared op is shown for a simple example.
+    """
+    function = get_op(op) if isinstance(op, str) or not inputs else op
+    if not inputs:
+        *arrays, own = _example(get_op(op))
+        inputs, attrs = tuple(wrap(from_array(to_array(x), "gl")) for x in arrays), own | attrs
+    trace = Trace()
+    with Override(trace=trace, grad_enabled=False):
+        function(*inputs, **attrs)
+    calls = [call for call in trace.calls if backend_for(call) is backend]
+    scalars = {x.data for call in calls for x in call.inputs if not x.data.shape and x.data.host is not None}
+    return "\n".join(source_of_calls([call], [call.out.data], scalars) for call in calls) or "// It runs no shader.\n"
+
+
+def _example(op: Op) -> tuple[Any, ...]:
+    if op.examples is not None:
+        example = op.examples(np.random.default_rng(0))[0]
+        return example if isinstance(example[-1], dict) else (*example, {})
+    dtype, masks = next(iter(getattr(op, "dtypes", [float32]))), getattr(op, "masks", 0)
+    required = {name: 1 for name in getattr(op, "attribute_types", ()) if name not in op.defaults}
+    return *[np.ones(8, bool_ if position < masks else dtype) for position in range(len(op.inputs))], required

@@ -1,0 +1,144 @@
+"""Living inside a graphics application. Each test has a process of its own, since `attach` comes first."""
+
+import os
+import shutil
+import textwrap
+
+import pytest
+
+HOST = """
+import moderngl, numpy as np, pytest, threading
+import minigrad as mg
+
+def new_context():
+    return moderngl.create_context(standalone=True, require=430, **OPTIONS)
+
+class Scene:
+    '''A textured triangle, whose bindings are made once, as a host may.'''
+
+    def __init__(self, ctx):
+        self.ctx, self.target = ctx, ctx.simple_framebuffer((16, 16))
+        program = ctx.program(
+            '''#version 430
+            out vec2 uv;
+            void main() { uv = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0; gl_Position = vec4(uv * 2.0 - 1.0, 0, 1); }''',
+            '''#version 430
+            layout(binding = 0) uniform sampler2D a; layout(binding = 1) uniform sampler2D b; uniform sampler2D c;
+            in vec2 uv; out vec4 colour;
+            void main() { colour = (texture(a, uv) + texture(b, uv) + texture(c, uv)) / 3.0; }''',
+        )
+        program["c"] = ctx.default_texture_unit
+        self.textures = [ctx.texture((4, 4), 4, np.random.default_rng(n).bytes(64)) for n in range(3)]
+        for texture, unit in zip(self.textures, (0, 1, ctx.default_texture_unit)):
+            texture.use(unit)
+        self.triangle, self.buffer = ctx.vertex_array(program, []), ctx.buffer(b"the host's bytes")
+        self.target.use()
+
+    def draw(self):
+        self.target.clear()
+        self.triangle.render(vertices=3)
+        image = self.target.read()
+        assert len(set(image)) > 50 and self.ctx.error == "GL_NO_ERROR"
+        return image, self.buffer.read()
+
+def train():
+    model, x = mg.nn.Linear(4, 1), mg.randn(32, 4)
+    optimizer = mg.optim.SGD(model.parameters(), lr=0.2)
+    for _ in range(40):
+        optimizer.zero_grad()
+        loss = (model(x) - x[:, :1]).square().mean()
+        loss.backward()
+        optimizer.step()
+    assert loss.item() < 1e-3
+    mg.gl.empty_cache()
+"""
+
+
+@pytest.fixture(params=["egl", "glx"])
+def host(request, run_python):
+    if request.param == "glx" and not os.environ.get("CI") and not shutil.which("xvfb-run"):
+        pytest.skip("xvfb-run is not installed")
+    options, prefix = ({"backend": "egl"}, ()) if request.param == "egl" else ({}, ("xvfb-run", "-a"))
+    return lambda source: run_python(f"OPTIONS = {options}{HOST}{textwrap.dedent(source)}", prefix=prefix)
+
+
+def test_an_attached_host_draws_the_same_and_shares_buffers_and_textures(host):
+    host("""
+        ctx = new_context()
+        ctx.gc_mode = "context_gc"
+        spare = ctx.texture((4, 4), 4)
+        scene = Scene(ctx)
+        before = scene.draw()
+        assert mg.gl.is_available()
+        mg.gl.attach(ctx)
+        train()
+        mg.gl.to_texture(mg.gl.from_texture(scene.textures[0]), spare)
+        ctx.gc()
+        assert scene.draw() == before
+        assert spare.read() == scene.textures[0].read()
+
+        numbers = np.arange(6, dtype="f4")
+        source, target, empty = ctx.buffer(numbers), ctx.buffer(reserve=24), mg.zeros(0)
+        with mg.profile() as profile:
+            x = mg.gl.from_buffer(source, (2, 3))
+            x[0] += 10
+            mg.gl.to_buffer(x.t(), target)
+            for dtype in "f4", "f1":
+                for channels in 1, 2, 3, 4:
+                    texture = ctx.texture((5, 3), channels, dtype=dtype)
+                    mg.gl.to_texture(mg.rand(3, 5, channels), texture)
+                    assert mg.gl.from_texture(texture).shape == (3, 5, channels)
+        assert not any(event.uploaded or event.downloaded for event in profile.events)
+        del x
+        train()
+        assert source.read() == numbers.tobytes()
+        assert np.frombuffer(target.read(), "f4").tolist() == [10, 3, 11, 4, 12, 5]
+
+        pixels = np.linspace(-0.2, 1.2, 45, dtype="f4").reshape(3, 5, 3)
+        for dtype, expected in ("f4", pixels), ("f1", np.round(pixels.clip(0, 1) * 255).astype("u1")):
+            texture = ctx.texture((5, 3), 3, dtype=dtype)
+            mg.gl.to_texture(mg.tensor(pixels), texture)
+            assert texture.read() == expected.tobytes()
+            np.testing.assert_allclose(mg.gl.from_texture(texture), expected / (255 if dtype == "f1" else 1), 1e-6)
+
+        for complaint, action in [
+            ("24 bytes", lambda: mg.gl.from_buffer(source, (7,))),
+            ("24 bytes", lambda: mg.gl.to_buffer(mg.ones(5), target)),
+            ("shape", lambda: mg.gl.to_texture(mg.ones(5, 3, 3), texture)),
+            ("dtype", lambda: mg.gl.from_texture(ctx.texture((2, 2), 1, dtype="i4"))),
+            ("another context", lambda: mg.gl.from_buffer(new_context().buffer(numbers), (6,))),
+        ]:
+            with pytest.raises(ValueError, match=complaint):
+                action()
+        train()  # Although another context is current now.
+
+        errors = []
+        thread = threading.Thread(target=lambda: errors.append(pytest.raises(RuntimeError, train)))
+        thread.start(), thread.join()
+        assert "thread" in str(errors[0].value)
+    """)
+
+
+@pytest.mark.parametrize("first", ["", "train()"])
+def test_without_attach_the_host_stays_current_and_whole(host, first):
+    host(f"""
+        {first}
+        ctx = new_context()
+        scene = Scene(ctx)
+        before = scene.draw()
+        train()
+        assert scene.draw() == before
+        assert moderngl.get_context() is ctx
+        with pytest.raises(ValueError, match="attach"):
+            mg.gl.from_buffer(scene.buffer, (4,))
+        with pytest.raises(RuntimeError, match="before the first tensor"):
+            mg.gl.attach(ctx)
+    """)
+
+
+def test_an_old_context_is_refused(run_python):
+    source = """
+        import moderngl, minigrad as mg
+        mg.gl.attach(moderngl.create_context(standalone=True, backend="egl"))
+    """
+    assert "need 4.3" in run_python(source, check=False, MESA_GL_VERSION_OVERRIDE="3.3").stderr
