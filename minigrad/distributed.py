@@ -1,0 +1,160 @@
+"""Data-parallel training over MPI: every process has the whole model and a share of each batch.
+
+It needs the `mpi` extra. Each function starts MPI if need be; without `mpiexec` the job is this one process.
+"""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+import sys
+from collections.abc import Iterator, Sized
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.gl.context import Context
+from minigrad.utils.data import Sampler
+
+if TYPE_CHECKING:
+    from minigrad.nn import Module
+
+__all__ = ["DistributedSampler", "average_gradients", "broadcast_parameters", "get_rank", "get_world_size", "init"]
+
+# A model is often built before MPI starts, so the GPU is first chosen by what the launcher says.
+_LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+Context.share = next((int(os.environ[name]) for name in _LOCAL_RANKS if os.environ.get(name, "").isdecimal()), 0)
+
+
+def init() -> None:
+    """Join the job. From now on, a rank that fails or leaves too early ends it. Calling this again does nothing."""
+    _world()
+
+
+def get_rank() -> int:
+    """The number of this process in the job, from 0."""
+    return int(_world().rank)
+
+
+def get_world_size() -> int:
+    """The number of processes in the job."""
+    return int(_world().size)
+
+
+def broadcast_parameters(model: Module, src: int = 0) -> None:
+    """Give every rank the parameters and buffers of rank `src`. All ranks must call it."""
+    if src not in range(get_world_size()):
+        raise ValueError(f"broadcast_parameters: src is {src}: give a rank from 0 up to {get_world_size()}")
+    tensors = [*model.parameters(), *model.buffers()]
+    _meet(f"broadcast_parameters from {src}", tensors)
+    for tensor in tensors:
+        array = tensor.numpy()
+        _world().Bcast(array.reshape(-1).view(np.uint8), src)
+        tensor.detach().copy_(array)
+
+
+def average_gradients(model: Module) -> None:
+    """Replace each gradient by its mean over the ranks, in one all-reduce. All ranks must call it.
+
+    A missing gradient counts as zero, unless it is missing on every rank: then it stays None.
+    """
+    params = list(model.parameters())
+    present = _meet("average_gradients", params, [param.grad is not None for param in params])
+    params = [param for param, *by_rank in zip(params, *present, strict=True) if any(by_rank)]
+    if not params:
+        return
+    grads = [np.zeros(param.shape, param.dtype) if param.grad is None else param.grad.numpy() for param in params]
+    # MPI cannot add in half precision.
+    mine = np.concatenate(grads, axis=None, dtype=np.result_type(np.float32, *{grad.dtype for grad in grads}))
+    total = np.empty_like(mine)
+    _world().Allreduce(mine, total)
+    means = np.split(total / get_world_size(), np.cumsum([grad.size for grad in grads])[:-1])
+    for param, mean in zip(params, means, strict=True):
+        if param.grad is None:
+            param.grad = param.new_tensor(mean.reshape(param.shape))
+        else:
+            param.grad.detach().copy_(mean.reshape(param.shape))
+
+
+class DistributedSampler(Sampler[int]):
+    """This rank's share of a dataset: every `num_replicas`-th index of an order that all ranks agree on.
+
+    The shares are made equal by repeating the first indices or, with `drop_last`, by dropping the last ones.
+    """
+
+    def __init__(
+        self,
+        dataset: Sized,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+    ) -> None:
+        self.num_replicas = get_world_size() if num_replicas is None else num_replicas
+        self.rank = get_rank() if rank is None else rank
+        if self.rank not in range(self.num_replicas):
+            raise ValueError(f"DistributedSampler: rank is {self.rank}: give one from 0 up to {self.num_replicas}")
+        self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = dataset, shuffle, seed, drop_last, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order. Without a call before each epoch, all of them have the same."""
+        self.epoch = epoch
+
+    def __iter__(self) -> Iterator[int]:
+        order = np.arange(len(self.dataset))
+        if self.shuffle:
+            np.random.default_rng([self.seed % 2**64, self.epoch]).shuffle(order)
+        return iter(np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas].tolist())
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.dataset), self.num_replicas)
+        return whole + bool(rest and not self.drop_last)
+
+
+@functools.cache
+def _world() -> Any:
+    """A communicator of all ranks, apart from any that the user's own code talks on."""
+    try:
+        from mpi4py import MPI
+    except ImportError as error:
+        raise ImportError(f"minigrad.distributed needs MPI and mpi4py ({error}): install minigrad[mpi]") from None
+    world, report = MPI.COMM_WORLD.Dup(), sys.excepthook
+
+    # Left alone, a rank that stops would wait in MPI_Finalize for the others, which wait for its gradients.
+    def abort(*exception: Any) -> None:
+        try:
+            report(*exception)
+            sys.stderr.flush()
+            sys.stdout.flush()
+        finally:
+            world.Abort(1)
+
+    def leave() -> None:
+        try:
+            if not MPI.Is_finalized():
+                _meet("its exit", [])
+        except RuntimeError:
+            abort(*sys.exc_info())
+
+    if world.size > 1:
+        sys.excepthook = abort
+        atexit.register(leave)
+    Context.share = world.Split_type(MPI.COMM_TYPE_SHARED).rank
+    return world
+
+
+def _meet(place: str, tensors: list[Any], news: Any = None) -> list[Any]:
+    """Check that all ranks are at the same place with the same kind of tensors, and return the `news` of each."""
+    kinds = [(tuple(tensor.shape), tensor.dtype.str) for tensor in tensors]
+    everyone = _world().allgather((place, kinds, news))
+    for rank, (its_place, its_kinds, _) in enumerate(everyone):
+        if its_place != place:
+            raise RuntimeError(
+                f"distributed: rank {get_rank()} is at {place}, but rank {rank} is at {its_place}: "
+                "every rank must make the same calls"
+            )
+        if its_kinds != kinds:
+            raise RuntimeError(f"{place}: rank {rank} has other shapes or dtypes than rank {get_rank()}: use one model")
+    return [its_news for _, _, its_news in everyone]
