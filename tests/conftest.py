@@ -11,11 +11,29 @@ os.environ.update(MINIGRAD_DEVICE="gl", MINIGRAD_CPU_HANDOFF="0")
 import moderngl
 import pytest
 from hypothesis import settings
+from strict import strict_mode
 
 import minigrad as mg
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-gl", action="store_true", help="run every test in the strict mode of tests/strict.py")
+
+
+@pytest.fixture
+def strict():
+    """Refuse what llvmpipe forgives and other drivers do not."""
+    with strict_mode():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _strict_on_request(request):
+    if request.config.getoption("--strict-gl"):
+        request.getfixturevalue("strict")
 
 
 @pytest.fixture(autouse=True)

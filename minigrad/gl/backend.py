@@ -13,9 +13,10 @@ from minigrad.gl import faults
 from minigrad.gl.context import Context, driver, on_context
 from minigrad.gl.elementwise import ElementwiseKernel
 from minigrad.gl.launcher import Executable, resident
-from minigrad.gl.memory import WIDTHS, download
+from minigrad.gl.memory import WIDTHS, download, refuse_huge
 from minigrad.gl.program import ShaderError
 from minigrad.gl.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
+from minigrad.gl.text import identifiers
 
 MAX_CACHED_CALLS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
@@ -24,6 +25,7 @@ MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
 def schedule_for(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> Schedule:
     """The launches for one call, or for one followed by elementwise ones."""
     first, *rest = calls
+    refuse_huge(first.op.name, first.out.size, first.out.dtype)
     gl = Schedule(first.op, scalars)
     kernel = first.op.kernels["gl"]
     if isinstance(kernel, Fusible):
@@ -83,23 +85,30 @@ class GlBackend(Backend):
             return False
         if len(calls) > MAX_FUSED_CALLS or buffers > driver().max_blocks:
             return False
-        return all(fits(x.data.size + ALIGNMENT, x.dtype) for call in calls for x in (call.out, *call.inputs))
+        values = [x for call in calls for x in (call.out, *call.inputs)]
+        return all(fits(max(x.size, x.data.size) + ALIGNMENT, x.dtype) for x in values)
 
     @on_context
     def prepare(self, calls: Sequence[Call], inputs: list[Data], outputs: list[Data], scalars: set[Data]) -> Executable:
         """Compile the calls."""
         name = "+".join(call.op.name for call in calls)
         schedule = schedule_for(calls, outputs, scalars)
+        written = [text for call in calls for text in getattr(call.op.kernels["gl"], "written", ())]
+        if driver().is_software and driver().software_tuning and any(map(_has_loop, written)):
+            schedule.launches = [faults.guard_loops(name, launch) for launch in schedule.launches]
         try:
             return Executable(name, schedule, inputs, inputs[:1] if calls[0].op.in_place else outputs, self)
         except ShaderError as error:
-            kernels = [call.op.kernels["gl"] for call in calls]
-            raise error.explain(name, [text for k in kernels for text in getattr(k, "written", ())]) from None
+            raise error.explain(name, written) from None
 
     @on_context
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work` without leaving the context between its kernels."""
         return work()
+
+
+def _has_loop(glsl: str) -> bool:
+    return not identifiers(glsl).isdisjoint({"for", "while"})
 
 
 def _is_scalar(data: Data) -> bool:

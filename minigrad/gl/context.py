@@ -26,7 +26,7 @@ class Driver:
         self.renderer: str = info["GL_RENDERER"]
         self.version: str = info["GL_VERSION"]
         self.is_software = startup.is_software(self.renderer)
-        # A size of 2 GiB or more comes back wrapped, and byte offsets must fit in a GLSL int anyway.
+        # Some drivers wrap a size of 2 GiB or more, and positions must fit in a GLSL int anyway.
         size = info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"]
         self.max_block_bytes: int = size if 0 < size < 2**31 else 2**31 - 1
         self.max_blocks: int = min(
@@ -88,6 +88,7 @@ class Context:
 def driver() -> Driver:
     """The driver, opened if need be. Raises RuntimeError with the cause and the remedy if there is none."""
     if Context.driver is None:
+        _refuse_fork()
         with Context.lock:
             if Context.driver is None and not Context.failure:
                 try:
@@ -97,6 +98,13 @@ def driver() -> Driver:
     if Context.driver is None:
         raise RuntimeError(Context.failure)
     return Context.driver
+
+
+def _refuse_fork() -> None:
+    if Context.forked:
+        raise RuntimeError(
+            "OpenGL cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"
+        )
 
 
 def _open() -> Driver:
@@ -126,14 +134,12 @@ def on_context(function: Function) -> Function:
                 return function(*args)
             gl = driver()
             if Context.forked:
-                raise RuntimeError(
-                    "OpenGL cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"
-                )
+                _refuse_fork()
             if gl.host_thread not in (None, threading.get_ident()):
                 raise RuntimeError("an attached context belongs to its application's thread: use tensors from there")
             outer = native.current()
             if outer == gl.binding and gl.host_thread is None:
-                outer = None  # An interrupt left it current.
+                outer = None  # Two interrupts in a row left it current.
             try:
                 Context.inside = Context.used = True
                 if outer != gl.binding and not native.switch(outer, gl.binding):
@@ -144,7 +150,11 @@ def on_context(function: Function) -> Function:
             finally:
                 Context.inside = False
                 if outer != gl.binding:
-                    native.switch(gl.binding, outer)
+                    try:
+                        native.switch(gl.binding, outer)
+                    except BaseException:  # Ctrl-C. If the context stayed current, no other thread could have it.
+                        native.switch(gl.binding, outer)
+                        raise
 
     return cast(Function, entered)
 
@@ -178,7 +188,7 @@ def attach(ctx: moderngl.Context) -> None:
             )
         outer = native.current()
         try:
-            ctx.__enter__()  # The only way to learn which native context this is.
+            ctx.mglo.__enter__()  # The only way to learn which native context this is.
             binding = native.current()
             if binding is None:
                 raise RuntimeError("attach: the context cannot be made current: attach on the thread that draws")
@@ -190,7 +200,7 @@ def attach(ctx: moderngl.Context) -> None:
 
 def is_available() -> bool:
     """Whether there is an OpenGL 4.3 driver. With MINIGRAD_DEVICE=cpu it does not look, and says no."""
-    if Context.driver is None and os.environ.get("MINIGRAD_DEVICE") == "cpu":
+    if Context.forked or (Context.driver is None and os.environ.get("MINIGRAD_DEVICE") == "cpu"):
         return False
     try:
         driver()
@@ -227,7 +237,8 @@ def release(thing: Any) -> None:
 
 def _after_fork() -> None:
     Context.lock, Context.inside = threading.RLock(), False
-    Context.forked = Context.driver is not None
+    # The driver's threads are gone, so even a new context would hang, whoever opened the parent's.
+    Context.forked = bool(Context.driver or Context.renderers or startup.STORE.default_context)
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import threading
+
 import numpy as np
 
 from minigrad.core.dtypes import int64
 from minigrad.core.value import Data, Value
 from minigrad.gl.memory import Lease, download, upload
+from minigrad.gl.schedule import Launch
+from minigrad.gl.text import rename, shader_file
 
 # Bind this to report a fault: its code, the offending number, and the bound that the number broke.
 REPORT = Value(Data((3,), int64, "gl"))
 
 _kinds: list[tuple[type[Exception], str]] = []
 
-
-class _Pending:
-    lease: Lease | None = None  # Held from the first launch that may report, until the next read.
+# A buffer for each thread, from its first launch that may report until the next read.
+_pending: dict[threading.Thread, Lease] = {}
 
 
 def code_for(error: type[Exception], message: str) -> int:
@@ -25,18 +28,30 @@ def code_for(error: type[Exception], message: str) -> int:
     return _kinds.index((error, message)) + 1
 
 
+def guard_loops(op: str, launch: Launch) -> Launch:
+    """The launch, made to report if llvmpipe cuts one of its loops short."""
+    message = f"{op}: its shader loops more than 65,535 times, where llvmpipe stops: split the work into launches"
+    source = rename(launch.source, {"main": "guarded_main"}) + shader_file("loop_guard")
+    bindings = {"guard_report": REPORT, "guard_two": 2, "guard_code": code_for(RuntimeError, message)}
+    return launch._replace(source=source, bindings=launch.bindings | bindings)
+
+
 def expect() -> Lease:
     """The buffer behind REPORT. Use it on the context."""
-    if _Pending.lease is None:
-        _Pending.lease = upload(np.zeros(3, int64))
-    return _Pending.lease
+    thread = threading.current_thread()
+    if thread not in _pending:
+        _pending[thread] = upload(np.zeros(3, int64))
+    return _pending[thread]
 
 
 def raise_if_any() -> None:
-    """Raise the first fault since the last call. Use it on the context."""
-    lease, _Pending.lease = _Pending.lease, None
-    if lease is not None:
-        code, value, size = download(lease, int64, range(3))
+    """Raise the first fault since the last call. Use it on the context.
+
+    A worker leaves other workers' faults to them. The main thread, which collects their results, hears of all.
+    """
+    reader = threading.current_thread()
+    for thread in [t for t in _pending if reader in (t, threading.main_thread()) or not t.is_alive()]:
+        code, value, size = download(_pending.pop(thread), int64, range(3))
         if code:
             error, message = _kinds[code - 1]
             raise error(message.format(value=value, size=size) + " (found on the GPU, by an earlier call)")

@@ -11,7 +11,7 @@ from minigrad.core.state import state
 from minigrad.core.value import Value
 from minigrad.gl.context import driver
 from minigrad.gl.elementwise import Chain
-from minigrad.gl.schedule import Epilogue, Fusible, Schedule, halves, part, reachable, window
+from minigrad.gl.schedule import Epilogue, Fusible, Schedule, fits, halves, part, reachable, window
 from minigrad.gl.text import shader_file
 
 MAX_DEPTH = 4096  # A longer inner dimension is cut into slices, whose products are then summed.
@@ -31,25 +31,22 @@ class MatmulKernel(Fusible):
         else:
             # A small product needs many slices to keep a GPU busy; a large one has no room for many.
             depth = MAX_DEPTH if call.out.size > 2**14 else MAX_DEPTH // 8
-            slices = gl.new((-(-a.shape[-1] // depth), *call.out.shape), call.out.dtype)
-            if reachable(slices):
+            count = -(-a.shape[-1] // depth)
+            if fits(count * call.out.size, call.out.dtype):
+                slices = gl.new((count, *call.out.shape), call.out.dtype)
                 _multiply(gl, a, b, slices, Epilogue({slices.data: slices}), depth)
+                total = Call(get_op("sum"), [slices], {"dim": (0,)}, call.out)
             else:
-                slices = gl.new((2, *call.out.shape), call.out.dtype)
-                for half, span in enumerate(halves(a.shape[-1])):
-                    target = gl.reshape(part(slices, 0, range(half, half + 1)), call.out.shape)
-                    gl.call(
-                        "matmul", part(a, len(batch) + 1, span), part(b, len(batch), span), out=target, transposed=False
-                    )
-            total = get_op("sum")
-            total.kernels["gl"].schedule(gl, Call(total, [slices], {"dim": (0,)}, call.out), epilogue)  # type: ignore[attr-defined]
+                pairs = [(part(a, len(batch) + 1, span), part(b, len(batch), span)) for span in halves(a.shape[-1])]
+                total = Call(get_op("add"), [gl.call("matmul", *x, transposed=False) for x in pairs], {}, call.out)
+            total.op.kernels["gl"].schedule(gl, total, epilogue)  # type: ignore[attr-defined]
 
 
 def _multiply(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, slice_depth: int) -> None:
     *batch, rows, depth = a.shape
     columns = b.shape[-1]
     batches = math.prod(batch[:-1]), math.prod(batch[-1:])
-    a, b = (window(gl.reshape(x, batches + x.shape[-2:])) for x in (a, b))
+    a, b = (window(_with_batches(gl, x, batches)) for x in (a, b))
     b = Value(b.data, b.layout.permute((0, 1, 3, 2)))
 
     in_registers = driver().software_tuning or columns < 32
@@ -70,6 +67,14 @@ def _multiply(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, 
     gl.launch(
         chain.source + common + shader_file(name), threads, chain.bindings | bindings, 8 * min(depth, slice_depth)
     )
+
+
+def _with_batches(gl: Schedule, x: Value, batches: Shape) -> Value:
+    """`x` with two batch dimensions. A matrix keeps its strides, so that a size of 1 needs no program of its own."""
+    shaped = gl.reshape(x, batches + x.shape[-2:])
+    outer = [stride * (size > 1) for size, stride in zip(batches, shaped.layout.strides, strict=False)]
+    inner = (x if shaped.data is x.data else shaped).layout.strides[-2:]
+    return Value(shaped.data, shaped.layout._replace(strides=(*outer, *inner)))
 
 
 def _order(x: Value) -> str:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import weakref
 
 import numpy as np
 
 from minigrad.core.dtypes import Array, DType, bool_, float32, int64
 from minigrad.gl.context import Context, driver, on_context, release
+from minigrad.gl.program import program_for
+from minigrad.gl.text import shader_file
 
 # Bytes per element. A bool takes a whole word, as it does in GLSL.
 WIDTHS = {float32: 4, int64: 8, bool_: 4}
@@ -22,6 +25,12 @@ _TEXEL_FORMATS = {1: 0x8236, 2: 0x823C, 4: 0x8D70}  # R32UI, RG32UI, RGBA32UI
 def padded_bytes(size: int, dtype: DType) -> int:
     """The room for `size` elements, as whole groups of four."""
     return max(-(-size // 4), 1) * 4 * WIDTHS[dtype]
+
+
+def refuse_huge(doing: str, size: int, dtype: DType) -> None:
+    """Raise if no buffer can hold `size` elements."""
+    if (nbytes := padded_bytes(size, dtype)) > MAX_BYTES:
+        raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")
 
 
 def size_class(nbytes: int) -> int:
@@ -63,14 +72,10 @@ class Buffer:
 class Lease:
     """The right to a buffer. When the last reference goes, on whichever thread, the buffer returns to the pool."""
 
-    __slots__ = ("buffer",)
-    returned: collections.deque[Buffer] = collections.deque()  # noqa: RUF012
+    __slots__ = ("__weakref__", "buffer")
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
-
-    def __del__(self) -> None:
-        self.returned.append(self.buffer)
 
 
 class Pool:
@@ -78,6 +83,8 @@ class Pool:
 
     def __init__(self) -> None:
         self.idle: dict[int, list[Buffer]] = collections.defaultdict(list)
+        self.leased: dict[weakref.ref[Lease], Buffer] = {}
+        self.ended: collections.deque[weakref.ref[Lease]] = collections.deque()
         self.total_bytes = self.idle_bytes = 0
         self.uploaded_bytes = self.downloaded_bytes = 0
 
@@ -87,21 +94,23 @@ class Pool:
         capacity = size_class(nbytes)
         if self.idle[capacity]:
             self.idle_bytes -= capacity
-            return Lease(self.idle[capacity].pop())
-        if nbytes > MAX_BYTES:
-            raise MemoryError(f"a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")
-        try:
-            buffer = Buffer(capacity)
-        except MemoryError:
-            self.empty()
-            buffer = Buffer(capacity)
-        self.total_bytes += capacity
-        return Lease(buffer)
+            buffer = self.idle[capacity].pop()
+        else:
+            try:
+                buffer = Buffer(capacity)
+            except MemoryError:
+                self.empty()
+                buffer = Buffer(capacity)
+            self.total_bytes += capacity
+        lease = Lease(buffer)
+        # Not a __del__: Python code that runs as an object dies would swallow a Ctrl-C.
+        self.leased[weakref.ref(lease, self.ended.append)] = buffer
+        return lease
 
     def collect(self) -> None:
         """Take back the buffers whose leases have ended."""
-        while Lease.returned:
-            buffer = Lease.returned.popleft()
+        while self.ended:
+            buffer = self.leased.pop(self.ended.popleft())
             self.idle[buffer.capacity].append(buffer)
             self.idle_bytes += buffer.capacity
         if self.idle_bytes > MAX_CACHED_BYTES:
@@ -115,6 +124,9 @@ class Pool:
                 self.total_bytes -= buffer.capacity
                 buffer.free()
         self.idle_bytes = 0
+        if driver().is_software:
+            program_for(shader_file("let_go"), True).gl.run()
+        driver().ctx.finish()  # A GPU frees a buffer only once the work on it is done.
 
 
 pool = Pool()
@@ -123,6 +135,7 @@ pool = Pool()
 @on_context
 def upload(flat: Array) -> Lease:
     """Copy a flat array to a new buffer."""
+    refuse_huge("upload", flat.size, flat.dtype)
     lease = pool.allocate(padded_bytes(flat.size, flat.dtype))
     if flat.size:
         words = flat.astype(np.uint32) if flat.dtype == bool_ else flat
@@ -136,8 +149,10 @@ def upload(flat: Array) -> Lease:
 def download(lease: Lease, dtype: DType, extent: range) -> Array:
     """Copy part of a buffer to a new array."""
     words = np.empty(len(extent), np.uint32 if dtype == bool_ else dtype)
-    lease.buffer.gl.read_into(words, words.nbytes, extent.start * WIDTHS[dtype])
-    driver().check("download")
+    try:
+        lease.buffer.gl.read_into(words, words.nbytes, extent.start * WIDTHS[dtype])
+    finally:
+        driver().check("download")  # If moderngl cannot map the buffer, only GL knows why.
     pool.downloaded_bytes += words.nbytes
     return words.astype(dtype, copy=False)
 

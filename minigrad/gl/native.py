@@ -41,8 +41,9 @@ class WindowSystem:
 
     def function(self, name: str, *argtypes: Any) -> Any:
         """A GL function that returns nothing."""
-        # WGL leaves the functions of OpenGL 1.1 to the library itself.
-        address = self._get_address(name.encode()) or ctypes.cast(getattr(self._library, name), c_void_p).value
+        # The library first: it has the functions of OpenGL 1.1, for which WGL may return junk instead of null.
+        exported = ctypes.cast(getattr(self._library, name, c_void_p()), c_void_p).value
+        address = exported or self._get_address(name.encode())
         return _Function(None, *argtypes)(address)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from minigrad.core.dtypes import int64
 from minigrad.core.value import Value
+from minigrad.gl.schedule import Window
 from minigrad.gl.text import TYPES
 
 _VECTORS = {"float": "vec4", "bool": "bvec4"}
@@ -37,7 +38,9 @@ class Operand:
     @property
     def can_store_four(self) -> bool:
         """Whether writing in fours spills nowhere but into the padding at the end of the buffer."""
-        return self.is_aligned and (self.layout.size % 4 == 0 or self.layout.extent.stop == self.value.data.size)
+        data = self.value.data
+        is_at_end = self.layout.extent.stop == data.size and not isinstance(data, Window)
+        return self.is_aligned and (self.layout.size % 4 == 0 or is_at_end)
 
     def share_block(self, others: Iterable[Operand]) -> None:
         """Read through the block of another view of the same data, since drivers have few."""

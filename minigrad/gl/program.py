@@ -74,7 +74,7 @@ class Program:
             driver().clear_errors()
             raise ShaderError(str(error), readable) from None
         members: dict[str, Any] = {name: self.gl[name] for name in self.gl if name not in self.samplers}
-        self.uniforms = {name: member for name, member in members.items() if isinstance(member, moderngl.Uniform)}
+        self.uniforms: dict[str, Any] = {name: u for name, u in members.items() if isinstance(u, moderngl.Uniform)}
         self.first_group = self.uniforms.pop("first_group", None)
         self.last_launch: object = None  # Whose constant uniforms it holds now.
 

@@ -71,13 +71,14 @@ class ReductionKernel(Fusible):
         """One pass, from (outer, length, inner) to (outer, chunks, inner)."""
         outer, length, inner = x.shape
         chunks = max(-(-length // CHUNK), 1)
-        if not reachable(x) and outer * chunks > 1:
+        if not reachable(x):
             whole = gl.reshape(epilogue.outputs[out.data], (outer, chunks, inner))
-            dim, scale = (0, 1) if outer > 1 else (1, CHUNK)
-            for span in halves(whole.shape[dim], 1):
+            dim, scale = (0, 1) if outer > 1 else (1, CHUNK) if chunks > 1 else (2, 1)
+            for span in halves(whole.shape[dim], 1 if dim < 2 else 4):
                 piece = part(whole, dim, span)
-                source = part(x, dim, range(span.start * scale, min(span.stop * scale, x.shape[dim])))
-                self.chunks(gl, source, piece, Epilogue({piece.data: piece}), flags)
+                rows = part(x, dim, range(span.start * scale, min(span.stop * scale, x.shape[dim])))
+                rows = rows if rows.layout.is_contiguous else gl.call("clone", rows)
+                self.chunks(gl, rows, piece, Epilogue({piece.data: piece}), flags)
             return
         x = window(x)
         in_fours = state.pack and x.dtype == float32

@@ -12,7 +12,7 @@ from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Op, get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.context import driver
-from minigrad.gl.memory import padded_bytes
+from minigrad.gl.memory import padded_bytes, refuse_huge
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
 
@@ -66,7 +66,9 @@ class Schedule:
 
     def new(self, shape: Shape, dtype: DType) -> Value:
         """Room for an intermediate result."""
-        return Value(Data(shape, as_dtype(dtype), "gl"))
+        data = Data(shape, as_dtype(dtype), "gl")
+        refuse_huge(self.op.name, data.size, data.dtype)
+        return Value(data)
 
     def launch(self, source: str, threads: int, bindings: dict[str, Any], work: int = 1) -> None:
         """Run a compute shader on at least `threads` invocations, each of which makes about `work` loads.

@@ -21,6 +21,11 @@ _RESERVED = re.compile(
 )
 
 
+def is_reserved(name: str) -> bool:
+    """Whether GLSL, or the code around a snippet, may have its own use for a name."""
+    return _RESERVED.fullmatch(name) is not None
+
+
 def identifier(text: str) -> str:
     """Any text as a part of a GLSL name."""
     return re.sub(r"[\W_]+", "_", text.encode("ascii", "backslashreplace").decode()).strip("_") or "op"
@@ -28,16 +33,16 @@ def identifier(text: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], expression: str, helpers: str) -> str:
-    """A function of `parameters`, each a (type, name), that returns `expression`. Its helpers get its name as a prefix."""
+    """A function of `parameters`, each a (type, name), that returns `expression`. Its name prefixes its helpers."""
     own = {helper: f"{name}_{identifier(helper)}" for helper in definitions(helpers)}
     calls = {builtin: f"safe_{builtin}" for builtin in _SAFE if builtin not in own}
     overloads = _vector_overloads(name, calls, helpers + expression)
 
     # A name before a bracket is a function, even if a parameter has that name too.
     called = set(re.findall(r"(\w+)\s*\(", expression))
-    clashing = [key for _, key in parameters if _RESERVED.fullmatch(key) or key in called]
+    clashing = [key for _, key in parameters if is_reserved(key) or key in called]
     aliases = {key: f"arg{position}_{identifier(key)}" for position, key in enumerate(clashing)}
-    variables = {key: value for key, value in own.items() if key not in dict(map(reversed, parameters))} | aliases
+    variables = {key: value for key, value in own.items() if all(key != p for _, p in parameters)} | aliases
     expression = re.sub(
         r"(?<![\w.])([^\W\d]\w*)(\s*\()?",
         lambda m: (calls | own).get(m[1], m[1]) + m[2] if m[2] else variables.get(m[1], m[1]),
@@ -52,7 +57,7 @@ def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], e
 
 
 def _vector_overloads(name: str, calls: dict[str, str], text: str) -> str:
-    """The library takes scalars. For GLSL that uses vectors, define wrappers that take both, and point `calls` at them."""
+    """The library takes scalars. For GLSL with vectors, define wrappers that take both, and point `calls` at them."""
     lines = []
     used = identifiers(text)
     for builtin in sorted(used & calls.keys()) if used & {"vec2", "vec3", "vec4"} else ():

@@ -5,22 +5,33 @@ from __future__ import annotations
 import itertools
 import os
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import moderngl
 
 from minigrad.gl import native
 
+STORE = moderngl._store  # type: ignore[attr-defined]  # Where moderngl notes the latest context.
+
+# Windows destroys a context's hidden window when the thread that made it ends. This one lasts as long as the process.
+_lasting_thread = ThreadPoolExecutor(1, "minigrad-window")
+
 _SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "swrast", "basic render", "gdi generic")
 _INSTALL = "On Debian or Ubuntu: apt install libegl1 libgl1 libgl1-mesa-dri."
 _OLD = "The driver is older than OpenGL 4.3: update it, and unset MESA_GL_VERSION_OVERRIDE if that is set."
+_NO_DRIVER = f"No EGL driver is installed. Install your GPU's driver. {_INSTALL}"
 _ADVICE = {
+    "opengl32": "Install your GPU vendor's driver.",
     "not loaded": f"The OpenGL libraries are missing. {_INSTALL}",
-    "found 0 devices": f"No EGL driver is installed. Install your GPU's driver. {_INSTALL}",
+    "found 0 devices": _NO_DRIVER,
+    "eglQueryDevicesEXT": _NO_DRIVER,
     "eglInitialize": f"The driver did not start: check its installation, and your access to /dev/dri. {_INSTALL}",
     "eglCreateContext": _OLD,
     "Requested OpenGL version": _OLD,
+    "wglCreateContextAttribsARB failed": _OLD,
     "wgl": "Install your GPU vendor's driver. Remote Desktop may hide it: start Python from a local login.",
 }
 
@@ -40,8 +51,7 @@ def is_software(renderer: str) -> bool:
 
 def _create(**options: Any) -> Candidate:
     """Open a context, leaving the thread's own current, and moderngl's default, as they were."""
-    store = moderngl._store  # type: ignore[attr-defined]
-    outer, default = native.current(), store.default_context
+    outer, default = native.current(), STORE.default_context
     native.switch(outer, None)
     try:
         ctx = moderngl.create_context(require=430, standalone=True, **options)
@@ -50,7 +60,7 @@ def _create(**options: Any) -> Candidate:
             raise RuntimeError("the new context did not become current")
         return Candidate(ctx, binding, ctx.info["GL_RENDERER"])
     finally:
-        store.default_context = default
+        STORE.default_context = default
         native.switch(native.current(), outer)
 
 
@@ -58,7 +68,6 @@ def _attempts(failures: list[str]) -> Iterator[Candidate]:
     """A context on each GPU that has OpenGL 4.3."""
     if sys.platform == "darwin":
         raise RuntimeError("macOS stops at OpenGL 4.1, which has no compute shaders. Set MINIGRAD_DEVICE=cpu.")
-    options: dict[str, Any] = {}
     if sys.platform != "win32":
         found = False
         # The versioned names, because only -dev packages ship the others. libEGL can supply the GL functions too.
@@ -72,9 +81,13 @@ def _attempts(failures: list[str]) -> Iterator[Candidate]:
                     break
         if found or not os.environ.get("DISPLAY"):
             return
-        options = {"libgl": "libGL.so.1", "libx11": "libX11.so.6"}
     try:
-        yield _create(**options)
+        if sys.platform != "win32":
+            yield _create(libgl="libGL.so.1", libx11="libX11.so.6")
+        elif threading.current_thread() is threading.main_thread():
+            yield _create()
+        else:
+            yield _lasting_thread.submit(_create).result()
     except Exception as error:
         failures.append(str(error))
 

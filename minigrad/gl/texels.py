@@ -53,13 +53,15 @@ def read_through_textures(source: str) -> tuple[str, dict[str, int]]:
         name, kind = block["name"], element_type(source, block)
         if "readonly" not in block["qualifiers"] or kind not in _ELEMENTS:
             continue
-        rewritten = subscripts_to_calls(source.replace(block[0], "\0"), name, f"fetch_{name}")
-        if rewritten is not None:
+        # Before its declaration the name means something else, such as a parameter, unless it is in a macro.
+        before, _, after = source.partition(block[0])
+        after = subscripts_to_calls(after, name, f"fetch_{name}") or ""
+        if after and not re.search(rf"#.*\b{name}\b", before):
             words, convert = _ELEMENTS[kind]
             declaration = (
                 f"layout(binding = {len(samplers)}) uniform usamplerBuffer {name}; "
                 f"{kind} fetch_{name}(int at_) {{ return {convert.format(f'texelFetch({name}, at_)')}; }}"
             )
-            source = rewritten.replace("\0", declaration + "\n" * block[0].count("\n"))
+            source = before + declaration + "\n" * block[0].count("\n") + after
             samplers[name] = words
     return source, samplers

@@ -18,6 +18,11 @@ class WholeShader:
     inputs: tuple[str, ...]
     uniforms: Callable[..., Mapping[str, Any]] | None
 
+    @property
+    def written(self) -> list[str]:
+        """The GLSL as its author wrote it."""
+        return [self.source]
+
     def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
         """Add the launch."""
         buffers = {name: gl.contiguous(x) for name, x in zip(self.inputs, inputs, strict=True)}

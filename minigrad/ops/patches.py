@@ -12,6 +12,7 @@ from minigrad.core.dtypes import Array
 from minigrad.core.layout import Shape
 from minigrad.core.value import Value
 from minigrad.declare import shader
+from minigrad.gl.operand import divider
 from minigrad.gl.schedule import Schedule, fits, halves, part
 from minigrad.gl.text import shader_file
 from minigrad.ops.common import sample
@@ -29,7 +30,7 @@ class Windows(NamedTuple):
     padding: Shape  # Before the image. After it, there is as much as the windows need.
     dilation: Shape
 
-    def taps(self) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+    def taps(self) -> Iterator[tuple[int, Any, Any]]:
         """For each tap: its number, the places at which it is inside the image, and the pixels that it reads there."""
         for tap, offsets in enumerate(np.ndindex(self.kernel)):
             places, pixels = [], []
@@ -48,17 +49,35 @@ _EXAMPLES = (
 )
 
 
+def _fold_uniforms(windows: Windows) -> dict[str, Any]:
+    """The step, count and stride of places and of taps along each axis. The one with the longer step is coarse."""
+    area = math.prod(windows.places)
+    places = zip(windows.stride, windows.places, (windows.places[1], 1), strict=True)
+    taps = zip(windows.dilation, windows.kernel, (windows.kernel[1] * area, area), strict=True)
+    down, across = (sorted(pair) for pair in zip(places, taps, strict=True))
+    uniforms: dict[str, Any] = {}
+    for name, *axes in zip(("fine", "coarse"), down, across, strict=True):
+        steps, uniforms[f"{name}_count"], uniforms[f"{name}_stride"] = zip(*axes, strict=True)
+        _, multipliers, shifts = zip(*map(divider, steps), strict=True)
+        uniforms |= {f"{name}_step": steps, f"{name}_divider": multipliers + shifts}
+    return uniforms
+
+
 def _launch(gl: Schedule, name: str, out: Value, x: Value, windows: Windows, **more: Any) -> None:
-    """Launch on as many images at a time as can be bound."""
-    if x.shape[0] > 1 and not fits(max(x.size, out.size), x.dtype):
-        for span in halves(x.shape[0], 1):
-            piece = gl.call(name, part(x, 0, span), windows=windows, **more)
-            gl.call("clone", piece, out=part(out, 0, span))
+    """Launch on as many images, or channels of one, at a time as can be bound."""
+    dim = 0 if x.shape[0] > 1 else 1
+    if x.shape[dim] > 1 and not fits(max(x.size, out.size), x.dtype):
+        for span in halves(x.shape[dim], 1):
+            piece = gl.call(name, part(x, dim, span), windows=windows, **more)
+            gl.call("clone", piece, out=part(out, dim, span))
         return
-    pieces = -(-windows.places[1] // CHUNK)
-    threads = out.size if name == "fold" else out.size // windows.places[1] * pieces
-    bindings = {"x": gl.contiguous(x), "result": out, "pieces": pieces, **windows._asdict(), **more}
-    gl.launch(shader_file(name, CHUNK=CHUNK), threads, bindings, work=max(math.prod(windows.kernel), 32))
+    bindings = {"x": gl.contiguous(x), "result": out, **windows._asdict(), **more}
+    if name == "fold":
+        gl.launch(shader_file(name), out.size, bindings | _fold_uniforms(windows), work=math.prod(windows.kernel))
+    else:
+        pieces = -(-windows.places[1] // CHUNK)
+        threads, work = out.size // windows.places[1] * pieces, min(windows.places[1], CHUNK)
+        gl.launch(shader_file(name, CHUNK=CHUNK), threads, bindings | {"pieces": pieces}, work)
 
 
 @shader(
@@ -70,7 +89,7 @@ def unfold(x: Array, *, windows: Windows, fill: float = 0.0) -> Array:
     """From (batch, channels, height, width) to (batch, channels, taps, rows, columns). Padding reads `fill`."""
     patches = np.full((*x.shape[:2], math.prod(windows.kernel), *windows.places), fill, x.dtype)
     for tap, places, pixels in windows.taps():
-        patches[(..., tap, *places)] = x[(..., *pixels)]
+        patches[:, :, tap, places[0], places[1]] = x[:, :, pixels[0], pixels[1]]
     return patches
 
 
@@ -83,7 +102,7 @@ def fold(x: Array, *, windows: Windows) -> Array:
     """The reverse of unfold, which sums where windows overlap."""
     images = np.zeros((*x.shape[:2], *windows.size), x.dtype)
     for tap, places, pixels in windows.taps():
-        images[(..., *pixels)] += x[(..., tap, *places)]
+        images[:, :, pixels[0], pixels[1]] += x[:, :, tap, places[0], places[1]]
     return images
 
 

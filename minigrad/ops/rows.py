@@ -17,7 +17,7 @@ from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.context import driver
 from minigrad.gl.memory import WIDTHS
-from minigrad.gl.schedule import ALIGNMENT, Schedule, fits, part, window
+from minigrad.gl.schedule import ALIGNMENT, Schedule, fits, halves, part, window
 from minigrad.gl.text import TYPES, shader_file
 from minigrad.ops.common import sample
 from minigrad.ops.creation import positions
@@ -63,7 +63,9 @@ def take_rows(x: Array, index: Array) -> Array:
     return np.asarray(np.take(x, index, axis=0))
 
 
-take_rows.gradient("x")(lambda grad, index, x_shape: add_rows(grad.new_zeros(x_shape), index, grad))
+@take_rows.gradient("x")
+def _(grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
+    return add_rows(grad.new_zeros(x_shape), index, grad)
 
 
 def _sorted(gl: Schedule, index: Value) -> tuple[Value, Value]:
@@ -102,6 +104,11 @@ def _launch_add(gl: Schedule, out: Value, x: Value, index: Value, source: Value)
         gl.call("clone", x, out=out)
         return
     count, width, span = index.size, source.size // index.size, 1
+    if count > 1 and not fits(source.size, x.dtype):
+        index, source = gl.reshape(index, (count,)), gl.reshape(source, (count, *x.shape[1:]))
+        for rows in halves(count):
+            x = gl.call(add_rows, x, part(index, 0, rows), part(source, 0, rows), out=out if rows.start else None)
+        return
     keys, order = _sorted(gl, index)
     total, blocks = gl.contiguous(x), gl.call(take_rows, gl.reshape(source, (count, width)), order)
     while True:

@@ -62,6 +62,12 @@ uvec4 divide64(uvec2 a, uvec2 b) {
     return rest == uvec2(0u) ? uvec4(neg64(quotient), rest) : uvec4(~quotient, add64(rest, b));
 }
 
+// The remainder with the sign of a.
+uvec2 fmod64(uvec2 a, uvec2 b) {
+    uvec2 rest = divide64(a, b).zw;
+    return rest == uvec2(0u) || is_negative64(a) == is_negative64(b) ? rest : sub64(rest, b);
+}
+
 uvec2 pow64(uvec2 base, uvec2 exponent) {
     bool is_unit = abs64(base) == uvec2(1u, 0u);
     uvec2 product = uvec2(is_unit || !is_negative64(exponent), 0u);

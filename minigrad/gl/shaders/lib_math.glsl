@@ -83,6 +83,17 @@ float logistic(float x) {
     return (x < 0.0 ? small : 1.0) / (1.0 + small);
 }
 
+// x^y, for an x that is not negative. Whole powers of two are kept out of the exponent, where they would cost digits.
+float positive_pow(float x, float y) {
+    float n, rest = log_parts(x, n), rough = y * log_or_limit(x, rest + n * 0.6931471806);
+    float high = uintBitsToFloat(floatBitsToUint(y) & 0xfffff000u);  // Short enough for high * n to be exact.
+    bool is_in_range = abs(rough) < 104.0;
+    int twos = is_in_range ? int(roundEven(rough * 1.442695041)) : 0;
+    precise float left = ((high * n - float(twos)) + (y - high) * n) * 0.6931471806 + y * rest;
+    precise float size = safe_exp(is_in_range ? left : rough) * two_to(twos >> 1) * two_to(twos - (twos >> 1));
+    return size;
+}
+
 float safe_pow(float x, float y) {
     bool is_whole = y == floor(y), is_odd = is_whole && y * 0.5 != floor(y * 0.5);
     // Small whole powers by squaring, so that 10^2 is exactly 100.
@@ -92,7 +103,7 @@ float safe_pow(float x, float y) {
         product = ((n >> bit) & 1) == 1 ? product * square : product;
         square *= square;
     }
-    float size = is_whole && n < 128 ? (y < 0.0 ? 1.0 / product : product) : safe_exp(y * safe_log(abs(x)));
+    float size = is_whole && n < 128 ? (y < 0.0 ? 1.0 / product : product) : positive_pow(abs(x), y);
     if (y == 0.0 || x == 1.0) return 1.0;
     if (is_nan(x) || is_nan(y) || (x < 0.0 && is_finite(x) && !is_whole)) return NAN;
     size = x == -1.0 ? 1.0 : size;

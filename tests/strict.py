@@ -1,0 +1,247 @@
+"""Strict mode: a driver that forgives nothing, built by patching moderngl and minigrad.gl.
+
+llvmpipe zeroes fresh buffers, drops accesses that are out of range, needs no barriers and has generous limits, so
+a test can pass on it and fail on a GPU. It also ends long loops without a word. Use `with strict_mode():`, the
+`strict` fixture, or `pytest --strict-gl`.
+"""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import moderngl
+import numpy as np
+
+from minigrad.core.op import Registry
+from minigrad.gl import launcher, memory, program, texels
+from minigrad.gl.backend import backend
+from minigrad.gl.context import driver
+
+MINIMUM_LIMITS = {"max_block_bytes": 2**24, "max_blocks": 8, "max_groups": 65_535, "max_texels": 65_536}
+ALIGNMENT = 256
+POISON = 0x7FC0_DEAD  # NaN as a float, true as a bool, and far out of range as an index.
+
+# Once a shader has written a buffer, each kind of use needs its bit in a barrier.
+_BARRIERS = {
+    "a storage block": moderngl.SHADER_STORAGE_BARRIER_BIT,
+    "a texture": moderngl.TEXTURE_FETCH_BARRIER_BIT,
+    "a copy": moderngl.BUFFER_UPDATE_BARRIER_BIT,
+}
+_REPORT_BINDING = 15  # Past the imposed limit, and within llvmpipe's.
+_EXHAUSTED = 1 << 31  # The lower bits of a report are one for each buffer.
+
+_PRELUDE = (
+    f"layout(std430, binding = {_REPORT_BINDING}) buffer Strict {{ uint strict_report, strict_two; }}; "
+    "uint strict_faults = 0u; "
+    "int strict_index(int at, int size, uint bit) { strict_faults |= uint(at) < uint(size) ? 0u : bit; return at; } "
+)
+# Once llvmpipe's budget is spent, every later loop passes just once.
+_MAIN = f"""
+void main() {{
+    strict_main();
+    uint passes = 0u;
+    for (uint two = strict_two; passes < two;) passes++;
+    if (passes != 2u) strict_faults |= {_EXHAUSTED}u;
+    if (strict_faults != 0u) atomicOr(strict_report, strict_faults);
+}}
+"""
+
+_unvalidated = set()
+
+
+class StrictError(AssertionError):
+    """Something that llvmpipe forgives and another driver may not."""
+
+
+def _require(condition, message):
+    if not condition:
+        raise StrictError(message)
+
+
+@contextlib.contextmanager
+def limits(**imposed):
+    """Make minigrad believe in other limits, such as `max_block_bytes`. Nothing planned under one outlives it."""
+    with mock.patch.multiple(driver(), **imposed), mock.patch.object(backend, "_executables", {}):
+        Registry.version += 1
+        try:
+            yield
+        finally:
+            Registry.version += 1
+
+
+@contextlib.contextmanager
+def strict_mode(validate=True, **imposed):
+    """Check every launch in the block. Without `validate`, its shaders wait for a later `validate_shaders()`."""
+    watcher = _Watcher()
+    with limits(**MINIMUM_LIMITS | imposed), contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(launcher, "program_for", _checked_program))
+        for owner, name, wrapper in watcher.wrappers():
+            method = functools.partialmethod(wrapper, getattr(owner, name))
+            patches.enter_context(mock.patch.object(owner, name, method))
+        yield
+    if validate:
+        validate_shaders()
+
+
+def has_validator():
+    """Whether to run glslangValidator. CI must have it."""
+    return bool(os.environ.get("CI") or shutil.which("glslangValidator"))
+
+
+def validate_shaders():
+    """Give Khronos's compiler all shaders that strict mode has met since the last call, and return their number."""
+    sources = sorted(_unvalidated)
+    _unvalidated.clear()
+    if sources and has_validator():
+        with tempfile.TemporaryDirectory() as folder:
+            files = {f"{number}.comp": source for number, source in enumerate(sources)}
+            for name, source in files.items():
+                Path(folder, name).write_text(source, encoding="utf-8")
+            done = subprocess.run(["glslangValidator", *files], cwd=folder, capture_output=True, text=True)
+        found = re.findall(r"(\d+\.comp)\n(?:WARNING.*\n)*(ERROR: \d+:(\d+).*)", done.stdout)
+        errors = [f"{error}\n    {files[name].splitlines()[int(line) - 1]}" for name, error, line in found]
+        _require(done.returncode == 0, "not valid GLSL 4.30:\n" + ("\n".join(errors) or done.stdout))
+    return len(sources)
+
+
+def _with_checked_subscripts(source, name, bit):
+    for use in reversed(list(re.finditer(rf"(?<![\w.]){name}\s*\[", source))):
+        end, depth = use.end(), 1
+        while depth:
+            depth += {"[": 1, "]": -1}.get(source[end], 0)
+            end += 1
+        index = f"strict_index(int({source[use.end() : end - 1]}), {name}.length(), {bit}u)"
+        source = f"{source[: use.end()]}{index}{source[end - 1 :]}"
+    return source
+
+
+def _instrumented(source):
+    """The shader, line for line, with a report of its faults; and the name that each bit of the report stands for."""
+    names = []
+    for block in reversed(list(texels.BLOCK.finditer(source))):
+        source = source[: block.end()] + _with_checked_subscripts(source[block.end() :], block["name"], 1 << len(names))
+        names.append(block["name"])
+    for name in re.findall(r"texelFetch\((\w+), at_\)", source):
+        index = f"strict_index(at_, textureSize({name}), {1 << len(names)}u)"
+        source = source.replace(f"texelFetch({name}, at_)", f"texelFetch({name}, {index})")
+        names.append(name)
+    source = re.sub(r"\bvoid\s+main\b", "void strict_main", source)
+    return source.replace("uniform uint first_group;", _PRELUDE + "uniform uint first_group;", 1) + _MAIN, names
+
+
+@functools.cache
+def _checked_program(source, use_texels):
+    compile_shader = moderngl.Context.compute_shader
+
+    def compile_instrumented(ctx, text):
+        blocks = list(texels.BLOCK.finditer(text))
+        _require(len(blocks) <= MINIMUM_LIMITS["max_blocks"], f"a shader has {len(blocks)} storage blocks")
+        instrumented, names = _instrumented(text)
+        shader = compile_shader(ctx, instrumented)
+        shader.extra = names, ["readonly" not in block["qualifiers"] for block in blocks]
+        whole = program.complete(source)
+        _unvalidated.update([text, whole if use_texels else texels.read_through_textures(whole)[0]])
+        return shader
+
+    with mock.patch.object(moderngl.Context, "compute_shader", compile_instrumented):
+        return program.Program(source, use_texels)
+
+
+@functools.cache
+def _report():
+    return driver().ctx.buffer(np.array([0, 2], np.uint32))
+
+
+class _Watcher:
+    """Follows what reaches moderngl. Its own calls go to `mglo`, below the methods that tests count."""
+
+    def __init__(self):
+        self.running = None  # The name of minigrad's launch. A host application's own calls are not judged.
+        self.bound, self.sampled = {}, []
+        self.owed = {}  # The barrier bits that each written buffer has not yet seen.
+
+    def wrappers(self):
+        def prepare(dispatch, original, name, launch, slots):
+            original(dispatch, name, launch, slots)
+            # llvmpipe drops a uniform that is not used. A driver that keeps it would find no value for it.
+            declared = re.findall(r"^\s*uniform\s+\w+\s+([^;=]+);", launch.source, re.MULTILINE)
+            unset = set(re.findall(r"\w+", re.sub(r"\[.*?\]", "", " ".join(declared)))) - launch.bindings.keys()
+            _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
+
+        def launch(dispatch, original, gl, leases, inputs):
+            self.running, self.bound = dispatch.name, {}
+            self.sampled = [(leases[slot].buffer.gl, words) for _, slot, words in dispatch.samplers]
+            try:
+                return original(dispatch, gl, leases, inputs)
+            finally:
+                self.running = None
+
+        def allocate(pool, original, nbytes):
+            lease = original(pool, nbytes)
+            self.use(lease.buffer.gl, "a copy")
+            lease.buffer.gl.mglo.write(np.full(lease.buffer.capacity // 4, POISON, np.uint32), 0)
+            return lease
+
+        def bind(buffer, original, binding=0, offset=0, size=-1):
+            if self.running:
+                nbytes = buffer.size - offset if size < 0 else size
+                _require(offset % ALIGNMENT == 0, f"{self.running}: offset {offset} is not aligned to {ALIGNMENT}")
+                _require(0 < nbytes <= driver().max_block_bytes, f"{self.running}: a block has {nbytes:,} bytes")
+                _require(offset + nbytes <= buffer.size, f"{self.running}: a bound range ends past its buffer")
+                self.bound[binding] = buffer
+            return original(buffer, binding, offset, size)
+
+        def run(shader, original, *groups, **named):
+            if not self.running or shader.extra is None:
+                return original(shader, *groups, **named)
+            return self.dispatch(shader, original, groups)
+
+        def barrier(ctx, original, barriers=moderngl.ALL_BARRIER_BITS, by_region=False):
+            self.owed = {buffer: bits & ~barriers for buffer, bits in self.owed.items() if bits & ~barriers}
+            return original(ctx, barriers, by_region)
+
+        def copy(buffer, original, *args, **kwargs):
+            self.use(buffer, "a copy")
+            return original(buffer, *args, **kwargs)
+
+        yield launcher.Dispatch, "__init__", prepare
+        yield launcher.Dispatch, "run", launch
+        yield memory.Pool, "allocate", allocate
+        yield moderngl.Buffer, "bind_to_storage_buffer", bind
+        yield moderngl.ComputeShader, "run", run
+        yield moderngl.Context, "memory_barrier", barrier
+        yield from ((moderngl.Buffer, name, copy) for name in ("read", "read_into", "write", "clear"))
+
+    def use(self, buffer, how):
+        owed = self.owed.get(buffer, 0) & _BARRIERS[how]
+        _require(not owed, f"no barrier separates a shader's write from the next use, as {how}")
+
+    def dispatch(self, shader, run, groups):
+        (names, writes), op = shader.extra, self.running
+        _require(max(groups) <= driver().max_groups, f"{op}: a dispatch has {max(groups):,} workgroups")
+        _require(self.bound.keys() >= set(range(len(writes))), f"{op}: a block is left with an earlier buffer")
+        for buffer in self.bound.values():
+            self.use(buffer, "a storage block")
+        for buffer, words in self.sampled:
+            _require(buffer.size // (4 * words) <= driver().max_texels, f"{op}: a texture has too many texels")
+            self.use(buffer, "a texture")
+
+        report = _report().mglo
+        report.bind_to_storage_buffer(_REPORT_BINDING, 0, -1)
+        run(shader, *groups)
+        self.owed |= {self.bound[n]: sum(_BARRIERS.values()) for n, written in enumerate(writes) if written}
+        shader.ctx.mglo.memory_barrier()
+        if faults := int(np.frombuffer(report.read(4, 0), np.uint32)[0]):
+            report.write(bytes(4), 0)
+            if faults == _EXHAUSTED and "guard_report" in names:
+                return  # A declared op's loops have minigrad's own guard, which raises at the next read.
+            _require(not faults & _EXHAUSTED, f"{op}: a shader ran out of llvmpipe's 65,535 loop passes")
+            raise StrictError(
+                f"{op}: an access is out of range in {[n for i, n in enumerate(names) if faults >> i & 1]}"
+            )
