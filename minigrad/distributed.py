@@ -106,7 +106,7 @@ class DistributedSampler(Sampler[int]):
         order = np.arange(len(self.dataset))
         if self.shuffle:
             np.random.default_rng([self.seed % 2**64, self.epoch]).shuffle(order)
-        return iter(np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas].tolist())
+        return map(int, np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas])
 
     def __len__(self) -> int:
         whole, rest = divmod(len(self.dataset), self.num_replicas)

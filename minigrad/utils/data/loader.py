@@ -57,7 +57,8 @@ class DataLoader(Generic[Item]):
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.sampler, self.batch_sampler, self.generator = sampler, batch_sampler, generator
-        self.collate_fn = collate_fn or (_as_tensors if batch_sampler is None else default_collate)
+        default = _as_tensors if batch_sampler is None else default_collate
+        self.collate_fn: Callable[[Any], Any] = collate_fn or default
         self.num_workers, self.pin_memory = num_workers, pin_memory
 
     def __iter__(self) -> Iterator[Any]:

@@ -75,9 +75,9 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         random, size = host_random(self.generator), len(self.data_source)
         if self.replacement:
-            return iter(random.integers(size, size=len(self)).tolist())
+            return map(int, random.integers(size, size=len(self)))
         rounds = [random.permutation(size) for _ in range(0, len(self), size)]
-        return iter(np.concatenate(rounds)[: len(self)].tolist())
+        return map(int, np.concatenate(rounds)[: len(self)])
 
     def __len__(self) -> int:
         return self.num_samples
@@ -90,7 +90,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        return iter(host_random(self.generator).permutation(np.asarray(self.indices)).tolist())
+        return map(int, host_random(self.generator).permutation(np.asarray(self.indices)))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -110,7 +110,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         chances = self.weights / self.weights.sum()
-        return iter(host_random(self.generator).choice(len(chances), len(self), self.replacement, chances).tolist())
+        return map(int, host_random(self.generator).choice(len(chances), len(self), self.replacement, chances))
 
     def __len__(self) -> int:
         return self.num_samples
