@@ -38,12 +38,12 @@ def evaluate(op, arrays, **attrs):
 
 
 @np.errstate(all="ignore")
-def errors(op, draw, count=COUNT):
+def errors(op, draw, count=COUNT, smallest=SMALLEST):
     """Arguments, and for each the error in ULP and the error over max(1, |result|), where float32 has the result."""
     rng = np.random.default_rng(0)
     arrays = [draw(rng, count).astype(np.float32) for _ in op.inputs]
     got, exact = evaluate(op, arrays)
-    kept = (np.abs(exact) <= LARGEST) & ((np.abs(exact) >= SMALLEST) | (exact == 0))
+    kept = (np.abs(exact) <= LARGEST) & ((np.abs(exact) >= smallest) | (exact == 0))
     gap = np.nan_to_num(np.abs(got - exact), nan=np.inf, posinf=np.inf)[kept]
     size = np.maximum(np.abs(exact[kept]), SMALLEST)
     return np.stack(arrays, 1)[kept], gap / 2.0 ** (np.floor(np.log2(size)) - 23), gap / np.maximum(size, 1)

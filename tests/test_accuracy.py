@@ -37,7 +37,7 @@ def named(ops):
 
 
 def on_both_devices(op, values):
-    """Every combination of the values, or a sample if there are millions, and the results of the shader and of NumPy."""
+    """Every combination of the values, or a sample of millions, and the results of the shader and of NumPy."""
     choices = [UPSTREAM.astype(values.dtype) if name == "dy" else values for name in op.inputs]
     if len(choices) <= 3:
         columns = [grid.ravel() for grid in np.meshgrid(*choices)]
@@ -57,11 +57,14 @@ def assert_all(right, arguments, got, expected):
 @pytest.mark.parametrize("pack", [True, False], ids=["packed", "scalar"])
 @named([op for op in OPS if mg.float32 in op.dtypes])
 def test_special_floats(op, pack):
+    # Drivers may flush denormals, which these would make on the way, for another argument to magnify.
+    makes_denormals = np.isin(np.abs(FLOATS), np.float32([1e-37, 1e-20, 89]))
+    values = FLOATS if len(op.inputs) == 1 else FLOATS[~makes_denormals]
     with mg.settings(pack=pack):
-        arguments, got, expected = on_both_devices(op, FLOATS)
+        arguments, got, expected = on_both_devices(op, values)
     right = np.isclose(got, expected, rtol=2e-5, atol=2e-38, equal_nan=True)
     # In the far tails, NumPy's float32 may underflow where the shader does not.
-    right |= np.isclose(got, on_both_devices(op, FLOATS.astype(float))[2], rtol=2e-5, atol=0)
+    right |= np.isclose(got, on_both_devices(op, values.astype(float))[2], rtol=2e-5, atol=0)
     assert_all(right, arguments, got, expected)
 
 
@@ -80,7 +83,7 @@ def test_edges_of_int64(op):
 @pytest.mark.parametrize("name", BOUNDS)
 def test_worst_error(name):
     for draw, bound in zip(("usual", "anywhere"), BOUNDS[name], strict=True):
-        _, ulp, _ = accuracy["errors"](mg.get_op(name), accuracy[draw], 20_000)
+        _, ulp, _ = accuracy["errors"](mg.get_op(name), accuracy[draw], 20_000, smallest=1e-36)  # No denormal steps.
         assert ulp.max() <= bound
 
 

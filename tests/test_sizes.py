@@ -281,9 +281,10 @@ def test_a_declared_loop_is_right_or_refused(kind, monkeypatch):
         return np.ceil(x)
 
     assert count(mg.tensor([3.0, 60_000.0])).tolist() == [3, 60_000]
-    if driver().is_software:
-        with pytest.raises(RuntimeError, match=r"count: .* 65,535"):
-            count(mg.tensor([3.0, 70_000.0])).tolist()
+    try:
+        assert count(mg.tensor([3.0, 70_000.0])).tolist() == [3, 70_000]
+    except RuntimeError as error:
+        assert "count: its shader loops more than 65,535 times" in str(error)
     assert count(mg.tensor([3.0, 4.0])).tolist() == [3, 4]
 
 

@@ -89,7 +89,9 @@ def test_glx_when_egl_fails(run_python):
         assert work(2) == 600
         assert "libGL.so" in repr(context.driver().binding.system._library)
     """
-    run_python(source, prefix=["xvfb-run", "-a"], LD_LIBRARY_PATH=None, **NO_DRIVER)
+    # This is the system's Mesa. If the suite runs on another, sharing its disk cache would crash that one.
+    variables = {"LD_LIBRARY_PATH": None, "MESA_SHADER_CACHE_DISABLE": "true"}
+    run_python(source, prefix=["xvfb-run", "-a"], **variables, **NO_DRIVER)
 
 
 @pytest.fixture
