@@ -5,8 +5,9 @@ from math import e, inf, nan, pi
 from numpy import finfo, iinfo
 
 from minigrad.tensor import BoolTensor, ByteTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, Tensor  # isort: skip
-from minigrad import autograd, cuda, gl, linalg, nn, optim, testing, utils
+from minigrad import autograd, cuda, distributed, gl, linalg, nn, optim, testing, utils
 from minigrad.autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from minigrad.checkpoint import load, save
 from minigrad.compiler.compiled import compile
 from minigrad.core.backend import Backend, device, get_default_device, register_backend, set_default_device
 from minigrad.core.base import Size, is_tensor

@@ -45,9 +45,8 @@ def reference() -> int:
         parameters = ", ".join([*op.inputs, *["*"] * bool(op.attributes), *op.attributes])
         summary = (inspect.getdoc(op) or "").partition("\n")[0].translate({ord(c): f"\\{c}" for c in "|*"})
         kernels = "none: a view" if op.is_view else ", ".join(sorted(op.kernels))
-        print(
-            f"| `{op.name}({parameters})` | {summary} | {kernels} | {', '.join(x for x in op.inputs if x in op.rules)} |"
-        )
+        rules = ", ".join(name for name in op.inputs if name in op.rules)
+        print(f"| `{op.name}({parameters})` | {summary} | {kernels} | {rules} |")
     return 0
 
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad.compiler.guards import Guard
-from minigrad.compiler.recording import Recording, put, restore
+from minigrad.compiler.recording import Recording
 from minigrad.compiler.surroundings import Surroundings
 from minigrad.compiler.trees import map_tensors, outline, same
 from minigrad.core.node import users_line
 from minigrad.core.state import Override
-from minigrad.core.trace import KEYS, Trace, look_up
+from minigrad.core.trace import KEYS, Trace, look_up, put, restore
 from minigrad.core.value import CaptureError, Data
 from minigrad.tensor import Tensor
 

@@ -86,9 +86,7 @@ class Compiled:
         if self._obstacles[key] == MAX_OBSTACLES:
             self._warn(f"runs eagerly, because {recording.obstacle}")
         elif self._captures_in_a_row == MAX_RECORDINGS:
-            self._warn(
-                "is captured anew at every call, because a shape or a Python value keeps changing: pass such a number as a tensor"
-            )
+            self._warn("is captured anew at every call, as a shape or a number keeps changing: pass numbers as tensors")
         return result
 
     def _remember(self, entry: tuple[Hashable, Recording]) -> None:
@@ -107,7 +105,7 @@ class Compiled:
         replayed = list(recording.compute(sources, rehearse=True).values())
         result, _, computed = capture(self._function, arguments, tensors, fuse=False)
         problem = _difference(replayed, list(computed.values()))
-        if problem or outline(result, []) != outline(recording._result, []):
+        if problem or outline(result, []) != outline(recording.template.result, []):
             raise RuntimeError(
                 f"compile: a replay differs from eager ({problem or 'in a Python value that it returns'}): "
                 "something that the function reads was frozen at capture: pass it as an argument or a tensor"
@@ -160,7 +158,7 @@ def compile(function: Callable[..., Any], *, check: bool = False) -> Compiled: .
 @overload
 def compile(*, check: bool = False) -> Callable[[Callable[..., Any]], Compiled]: ...
 def compile(function: Any = None, *, check: bool = False) -> Any:
-    """Capture a function or a Module, with any backward pass and optimizer step in it, fuse its kernels, and replay them.
+    """Capture a function or a Module, backward pass and optimizer included, fuse its kernels, and replay them.
 
     With `check`, every replay is compared with the function itself, and a difference raises RuntimeError.
     """

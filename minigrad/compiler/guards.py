@@ -41,7 +41,7 @@ class Guard:
         changed = [
             (m, key, before) for m, key, before in watched if key is not KEYS and not same(before, look_up(m, key))
         ]
-        self.writes = [(mapping, key, look_up(mapping, key)) for mapping, key, _ in changed]
+        self._writes = [(mapping, key, look_up(mapping, key)) for mapping, key, _ in changed]
         self._rebound = [(mapping, key) for mapping, key, before in changed if is_tensor(before)]
         rebound = {(id(mapping), key) for mapping, key in self._rebound}
         self._values = [entry for entry in watched if (id(entry[0]), entry[1]) not in rebound]
@@ -63,8 +63,14 @@ class Guard:
         positions = {id(tensor): position for position, tensor in enumerate([*found, *self._fixed])}
         self._owners = [positions[owner] for owner in trace.grad_owners]
 
-        self.captured = [None if x is None else (x, before(x)) for x in (*found, *self._fixed, *grads)]
-        self._signature = _signature(self.captured)
+        self._captured = [None if x is None else (x, before(x)) for x in (*found, *self._fixed, *grads)]
+        self._signature = _signature(self._captured)
+
+    def hand_over(self) -> tuple[dict[int, Any], list[Any]]:
+        """The captured sources by position, and the places that were written. The guard lets go of both."""
+        sources = {position: source for position, source in enumerate(self._captured) if source}
+        writes, self._writes, self._captured = self._writes, [], []
+        return sources, writes
 
     def sources(self, arguments: list[Tensor]) -> list[Any] | None:
         """The sources for a replay with these arguments, or None if the capture does not hold for it."""

@@ -58,7 +58,7 @@ class Plan:
         return _Step(group, stored, run, [self._slot[data] for data in reads], [self._slot[data] for data in stored])
 
     def _run(self, inputs: list[Data]) -> list[Data]:
-        slots: list[Any] = inputs + self._constants[len(inputs) :]  # type: ignore[operator]
+        slots: list[Any] = inputs + self._constants[len(inputs) :]
         for call in self._checks:  # Bad labels that are on the host raise before anything runs.
             given = [slots[self._slot[x.data]] or x.data for x in call.inputs]
             call.op.check(*call.on(given).inputs, **call.attrs)  # type: ignore[misc]

@@ -18,7 +18,7 @@ from minigrad.nn import Module
 
 MAX_ITEMS = 256  # A longer list or dict is taken for data, and is not looked into.
 
-_LIBRARIES = (Path(__file__).parents[1], *(sysconfig.get_path(key) for key in ("stdlib", "purelib")))
+_LIBRARIES = [Path(__file__).parents[1], *(Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib"))]
 
 
 class _Attribute(collections.UserDict[str, Any]):
@@ -57,6 +57,12 @@ def _is_users(file: str | None) -> bool:
     return file is not None and not any(map(Path(file).is_relative_to, _LIBRARIES))
 
 
+def _has_users_attributes(thing: Any) -> bool:
+    if isinstance(thing, types.ModuleType):
+        return _is_users(getattr(thing, "__file__", None))
+    return hasattr(thing, "__dict__") and not type(thing).__module__.startswith("minigrad.")
+
+
 class Surroundings:
     """Follows names from a function to the variables, attributes, modules and functions that it mentions."""
 
@@ -92,11 +98,10 @@ class Surroundings:
             self.visit_call(thing.__wrapped__)
         elif isinstance(thing, type):
             self._visit_class(thing, thing, attributes)
-        elif hasattr(thing, "__dict__") and not type(thing).__module__.startswith("minigrad."):
-            if not isinstance(thing, types.ModuleType) or _is_users(getattr(thing, "__file__", None)):
-                for name in attributes:
-                    self._watch(vars(thing), name, attributes)
-                self._visit_class(type(thing), thing, attributes)
+        elif _has_users_attributes(thing):
+            for name in attributes:
+                self._watch(vars(thing), name, attributes)
+            self._visit_class(type(thing), thing, attributes)
 
     def _visit_class(self, cls: type, instance: Any, attributes: Collection[str]) -> None:
         for name in (*attributes, "__call__"):

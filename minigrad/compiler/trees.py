@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import enum
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,8 +41,8 @@ class _Identity:
         return isinstance(other, _Identity) and other.thing is self.thing
 
 
-def outline(tree: Any, tensors: list[Tensor]) -> Hashable:
-    """Everything about `tree` but its tensors, which are appended to `tensors`."""
+def outline(tree: Any, tensors: list[Tensor]) -> Any:
+    """A hashable description of all in `tree` but its tensors, which are appended to `tensors`."""
     if is_tensor(tree):
         tensors.append(tree)
         return Tensor

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from minigrad.core.base import is_tensor, wrap, write_lock
 from minigrad.core.node import Node, reachable
 from minigrad.core.state import Override, state
+from minigrad.core.value import CaptureError
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -105,7 +106,7 @@ def _step(node: Node, gradient: Tensor, wanted: list[bool]) -> Sequence[Any]:
             "or detach() what you carry over from one step to the next"
         )
     if state.trace is not None and node.order < state.trace.start:
-        raise RuntimeError(f"backward reaches a {node.name} from before the call: move that inside, or detach it")
+        raise CaptureError(f"backward reaches a {node.name} from before the call: move that inside, or detach it")
     try:
         return node.backward(gradient, wanted)
     except AnomalyError as error:

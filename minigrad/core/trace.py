@@ -32,6 +32,21 @@ def look_up(mapping: Mapping, key: Hashable) -> Any:
     return dict.get(mapping, key, MISSING) if isinstance(mapping, dict) else mapping.get(key, MISSING)
 
 
+def put(mapping: Mapping, key: Hashable, value: Any) -> None:
+    """Set a watched key, or remove it."""
+    if value is MISSING:
+        del mapping[key]
+    else:
+        mapping[key] = value
+
+
+def restore(snapshots: list[tuple[Mapping, dict[Any, Any]]]) -> None:
+    """Put mappings back as they were. The earliest snapshot of each wins."""
+    for mapping, snapshot in reversed(snapshots):
+        mapping.clear()
+        mapping.update(snapshot)
+
+
 class Trace:
     """Everything that one call of a function did."""
 
@@ -45,7 +60,7 @@ class Trace:
         # The cells of sources stay as they are: here is the placeholder that each began as, and its data now.
         self.initial: dict[Cell, Data] = {}
         self.current: dict[Cell, Data] = {}
-        self.lives: list[tuple[Callable[[], Sequence[Value]], list[Data], Sequence[Mapping]]] = []
+        self.lives: list[tuple[Callable[[], Sequence[Value]], Sequence[Mapping]]] = []
         self.watched: dict[tuple[int, Hashable], tuple[Mapping, Any]] = {}
         self.used_live: dict[tuple[int, Hashable], bool] = {}  # Keys of Watched dicts, and whether they were set.
         self.undo: list[tuple[Mapping, dict[Any, Any]]] = []
@@ -95,7 +110,7 @@ def live(function: Callable[[], Sequence[Value]], *changes: Mapping) -> Sequence
     trace.undo += [(mapping, dict(mapping)) for mapping in changes]
     fetched = {value.data.placeholder(): value.data for value in Override(trace=None, paused_trace=trace)(function)()}
     trace.fetched |= fetched
-    trace.lives.append((function, list(fetched), changes))
+    trace.lives.append((function, changes))
     for data in fetched:
         data.shared = True
     return [Value(data) for data in fetched]
