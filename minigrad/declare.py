@@ -172,7 +172,7 @@ class Elementwise(Typed):
 
     def _attribute(self, name: str, value: Any) -> float:
         kind = self.attribute_types[name]
-        if not isinstance(value, NUMBERS) or (kind == "int" and not (value == int(value) and abs(value) < 2**31)):
+        if not isinstance(value, NUMBERS) or (kind == "int" and (value % 1 or abs(int(value)) >= 2**31)):
             raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
         return float(value) if kind == "float" else int(value) if kind == "int" else bool(value)
 
@@ -195,7 +195,7 @@ class Elementwise(Typed):
 class Reduction(Typed):
     """An op from `reduction`."""
 
-    def __call__(self, input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:  # type: ignore[override]
+    def __call__(self, input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Reduce `dim`, or all dimensions."""
         x = as_operand(self.name, input)
         dims = as_dims(self.name, dim, x.ndim)

@@ -83,7 +83,7 @@ def test_helpers_and_the_safe_library():
 
 def test_awkward_names_just_work():
     @mg.elementwise(glsl="max(input, max) + sample * half + result + size + α + i + gl_x")  # noqa: RUF001
-    def main(input, max, sample, result, size, *, half=0.5, α=2.0, i=1.0, gl_x=0.0):  # noqa: RUF001
+    def main(input, max, sample, result, size, *, half=0.5, α=2.0, i=1.0, gl_x=0.0):
         return np.maximum(input, max) + sample * half + result + size + α + i + gl_x
 
     assert check_op(main) == 0
@@ -265,6 +265,7 @@ def test_a_third_backend_trains(run_python):
             def download(self, stored): return np.array(stored)
 
         def matmul(a, b, *, transposed):
+            a, b = list(zip(*a)) if transposed == "a" else a, list(zip(*b)) if transposed == "b" else b
             return [[sum(x * y for x, y in zip(row, column)) for column in zip(*b)] for row in a]
 
         mg.register_backend(Lists())

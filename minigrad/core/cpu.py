@@ -28,7 +28,8 @@ class CpuBackend(Backend):
         if op.in_place:
             out.host, out.remote, out.backend = frozen(result), None, None
             return out
-        result = op.conform(result, out.shape, out.dtype)
+        if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
+            result = op.conform(result, out.shape, out.dtype)
         # Only a view of an input is read-only, and that input may later be overwritten in place.
         out.host = frozen(result if result.flags.writeable else result.copy())
         return out

@@ -25,10 +25,11 @@ class Data:
     them: whoever keeps a second reference sets `shared`, and only unshared data is overwritten in place.
     """
 
-    __slots__ = ("backend", "device", "dtype", "host", "remote", "shape", "shared", "size")
+    __slots__ = ("backend", "device", "dtype", "host", "layout", "remote", "shape", "shared", "size")
 
     def __init__(self, shape: Shape, dtype: DType, device: str, host: Array | None = None) -> None:
         self.shape = shape
+        self.layout = contiguous(shape)
         self.size = math.prod(shape)
         self.dtype = dtype
         self.device = device
@@ -54,8 +55,8 @@ class Value:
 
     def __init__(self, data: Data, layout: Layout | None = None) -> None:
         self.data = data
-        self.layout = layout or contiguous(data.shape)
-        self.shape = self.layout.shape
+        self.layout = layout = layout or data.layout
+        self.shape = layout.shape
         self.dtype = data.dtype
 
     @property
@@ -66,34 +67,34 @@ class Value:
     @property
     def is_whole(self) -> bool:
         """Whether this is all of its data, in order."""
-        return self.size == self.data.size and self.layout.is_contiguous
+        return self.layout is self.data.layout or (self.size == self.data.size and self.layout.is_contiguous)
 
     def array(self) -> Array:
         """The elements as a read-only array, downloaded if they are not on the host."""
         data, layout = self.data, self.layout
-        flat, start = data.host, 0
-        if flat is not None and layout is contiguous(data.shape):
-            return flat.reshape(self.shape)
+        host, start = data.host, 0
+        if host is not None and layout is data.layout:
+            return host if host.shape == self.shape else host.reshape(self.shape)
         if not self.size:
             return np.empty(self.shape, self.dtype)
-        if flat is None:
+        if host is None:
             if data.backend is None:
                 raise CaptureError(
                     "the numbers in a tensor are needed (by item(), numpy(), a branch or a data-dependent shape), "
                     "but nothing is computed during a capture: return the tensor and read it outside, "
                     "or choose with where()"
                 )
-            flat, start = frozen(data.backend.read(data, layout.extent)), layout.extent.start
+            host, start = frozen(data.backend.read(data, layout.extent)), layout.extent.start
         width = self.dtype.itemsize
         strides = [stride * width for stride in layout.strides]
-        return np.ndarray(self.shape, self.dtype, flat, (layout.offset - start) * width, strides)
+        return np.ndarray(self.shape, self.dtype, host, (layout.offset - start) * width, strides)
 
 
 def frozen(array: Array) -> Array:
-    """A flat, read-only view of an array that nobody else holds."""
-    flat = array.ravel()
-    flat.setflags(write=False)
-    return flat
+    """A contiguous, read-only view of an array that nobody else holds."""
+    view = array.view() if array.flags.c_contiguous else array.ravel()
+    view.setflags(write=False)
+    return view
 
 
 def from_array(array: Array, device: str) -> Value:

@@ -19,6 +19,7 @@ from minigrad.core.trace import Trace
 from minigrad.core.value import CaptureError, Data, Value, from_array
 from minigrad.gl import snippet
 from minigrad.gl.elementwise import ElementwiseKernel, Functions, kernel_of
+from minigrad.gl.matmul import operands
 from minigrad.gl.text import TYPES, definitions, library_for, rename
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ class _Writer:
 
     def _linear(self, call: Call, out: str) -> list[str]:
         """Each output is a sum of dot products, four weights at a time."""
-        (a, b), (rows, columns) = call.inputs, call.out.shape
+        (a, b), (rows, columns) = operands(call), call.out.shape
         row, column = "0" if rows == 1 else f"i / {columns}", "i" if rows == 1 else f"i % {columns}"
         b = Value(b.data, b.layout.permute((1, 0)))
         x, line, weights, unit = (a, row, b, column) if a.data in self._arrays else (b, column, a, row)

@@ -17,13 +17,21 @@ from minigrad.gl.text import shader_file
 MAX_DEPTH = 4096  # A longer inner dimension is cut into slices, whose products are then summed.
 
 
+def operands(call: Call) -> list[Value]:
+    """The two matrices that a call multiplies, one of which it may transpose first."""
+    return [
+        Value(x.data, x.layout.permute([*range(len(x.shape) - 2), -1, -2])) if call.attrs["transposed"] == name else x
+        for name, x in zip("ab", call.inputs, strict=True)
+    ]
+
+
 class MatmulKernel(Fusible):
     """Reads both operands through their strides, so transposes and broadcast batches cost nothing."""
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Add the launches for a product of (..., rows, depth) and (..., depth, columns)."""
         batch = call.out.shape[:-2]
-        a, b = (Value(x.data, x.layout.expand(batch + x.shape[-2:])) for x in call.inputs)
+        a, b = (Value(x.data, x.layout.expand(batch + x.shape[-2:])) for x in operands(call))
         if not all(map(reachable, (a, b, call.out))):
             _in_halves(gl, a, b, epilogue.outputs[call.out.data])
         elif a.shape[-1] <= MAX_DEPTH:
@@ -38,7 +46,7 @@ class MatmulKernel(Fusible):
                 total = Call(get_op("sum"), [slices], {"dim": (0,)}, call.out)
             else:
                 pairs = [(part(a, len(batch) + 1, span), part(b, len(batch), span)) for span in halves(a.shape[-1])]
-                total = Call(get_op("add"), [gl.call("matmul", *x, transposed=False) for x in pairs], {}, call.out)
+                total = Call(get_op("add"), [gl.call("matmul", *x, transposed="") for x in pairs], {}, call.out)
             total.op.kernels["gl"].schedule(gl, total, epilogue)  # type: ignore[attr-defined]
 
 
@@ -98,7 +106,7 @@ def _in_halves(gl: Schedule, a: Value, b: Value, out: Value) -> None:
     products = []
     for span in halves(x.shape[own]):
         left, right = (part(y, dims[k].index(dim), span) if dim in dims[k] else y for k, y in (("a", a), ("b", b)))
-        products.append(gl.call("matmul", left, right, transposed=False))
+        products.append(gl.call("matmul", left, right, transposed=""))
         if dim is not None:
             gl.call("clone", products.pop(), out=part(out, dim, span))
     if products:

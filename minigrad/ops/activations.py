@@ -208,7 +208,7 @@ def softplus(x: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Array:
     return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
 
 
-@elementwise(glsl="beta * x > threshold ? dy : dy * logistic(beta * x)")
+@elementwise(glsl="!is_nan(x) && beta * x > threshold ? dy : dy * logistic(beta * x)")
 def softplus_grad(dy: Array, x: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """Gradient of softplus."""
     return np.where(beta * x > threshold, dy, dy * _logistic(beta * x))

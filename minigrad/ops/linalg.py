@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.convert import as_operand
-from minigrad.core.dtypes import Array
+from minigrad.core.dtypes import Array, float32
 from minigrad.core.layout import Shape, broadcast
 from minigrad.core.tape import apply
 from minigrad.core.value import Value
@@ -22,35 +22,48 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 
-def _shape(a: Value, b: Value, transposed: bool) -> Shape:
-    return (*broadcast("matmul", a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+def _shape(a: Value, b: Value, transposed: str) -> Shape:
+    batch = broadcast("matmul", a.shape[:-2], b.shape[:-2])
+    return (*batch, a.shape[-1 if transposed == "a" else -2], b.shape[-2 if transposed == "b" else -1])
 
 
 def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
-    shapes = [((3, 5), (5, 2)), ((2, 1, 9, 8), (3, 8, 36)), ((2, 0), (0, 3)), ((2, 4100), (4100, 3))]
-    return [(sample(rng, *a), sample(rng, *b), {"transposed": len(a) > 2}) for a, b in shapes]
+    cases = [((3, 5), (5, 2), ""), ((2, 3), (4, 3), "b"), ((2, 3, 4), (3, 2), "a"), ((2, 1, 9, 8), (3, 8, 36), "")]
+    cases += [((2, 0), (0, 3), ""), ((2, 4100), (4100, 3), "")]
+    return [(sample(rng, *a), sample(rng, *b), {"transposed": transposed}) for a, b, transposed in cases]
 
 
 @shader(glsl=MatmulKernel(), shape=_shape, examples=_examples)
-def _matmul(a: Array, b: Array, *, transposed: bool) -> Array:
-    """The product of matrices, or of broadcast batches of them. `transposed` says that b is a transposed view."""
-    return a @ b
+def _matmul(a: Array, b: Array, *, transposed: str = "") -> Array:
+    """The product of matrices, or of broadcast batches of them. `transposed` names an operand to transpose first."""
+    return (a.mT if transposed == "a" else a) @ (b.mT if transposed == "b" else b)
 
 
+def _product(a: Tensor, b: Tensor, transposed: str, shape: Shape | None = None) -> Tensor:
+    product = apply(_matmul, [a, b], {"transposed": transposed})
+    return product if shape in (None, product._layout.shape) else product.sum_to_size(shape)
+
+
+# Each gradient comes out laid out like its input, so that a Linear's weight gets its own without a copy.
 @_matmul.gradient("a")
-def _(grad: Tensor, b: Tensor, a_shape: Shape) -> Tensor:
-    return _product(grad, b.mT).sum_to_size(a_shape)
+def _(grad: Tensor, b: Tensor, a_shape: Shape, transposed: str) -> Tensor:
+    return (
+        _product(b, grad, "b", a_shape) if transposed == "a" else _product(grad, b, "" if transposed else "b", a_shape)
+    )
 
 
 @_matmul.gradient("b")
-def _(grad: Tensor, a: Tensor, b_shape: Shape, transposed: bool) -> Tensor:
-    # Lay the gradient out like b, so that a Linear's weight gets its own without a copy.
-    gradient = _product(grad.mT, a).mT if transposed else _product(a.mT, grad)
-    return gradient if gradient._layout.shape == b_shape else gradient.sum_to_size(b_shape)
+def _(grad: Tensor, a: Tensor, b_shape: Shape, transposed: str) -> Tensor:
+    return (
+        _product(grad, a, "a", b_shape) if transposed == "b" else _product(a, grad, "" if transposed else "a", b_shape)
+    )
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    return apply(_matmul, [a, b], {"transposed": b._layout.strides[-2] < b._layout.strides[-1]})
+def times_transposed(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b.t(), which for two float matrices takes no view."""
+    if a.ndim == b.ndim == 2 and a._layout.shape[1] == b._layout.shape[1] and a.dtype is b.dtype is float32:
+        return _product(a, b, "b")
+    return matmul(a, b.t())
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -72,8 +85,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if a.dtype.kind != "f":
         return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
     if len(right) == 2 and len(left) > 2:  # One tall product, whose gradient for b needs no sum.
-        return _product(a.reshape(math.prod(left[:-1]), depth), b).reshape(*left[:-1], right[-1])
-    return _product(a, b)
+        return matmul(a.reshape(math.prod(left[:-1]), depth), b).reshape(*left[:-1], right[-1])
+    return _product(a, b.mT, "b") if b._layout.strides[-2] < b._layout.strides[-1] else _product(a, b, "")
 
 
 def _of_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Tensor:

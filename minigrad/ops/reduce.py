@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, DType, bool_, float32, float64, int64
 from minigrad.core.layout import Dims, Shape, as_dims, as_ints, expands_to
+from minigrad.core.tape import apply
 from minigrad.declare import reduction
 from minigrad.ops.common import public
 from minigrad.ops.logic import where
@@ -53,13 +55,18 @@ def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = 
 
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """Undo broadcasting: sum down to a shape that expands to this one."""
-    shape, larger = as_ints("sum_to_size", size), input._layout.shape
+    shape = as_ints("sum_to_size", size)
+    dims = _broadcast_dims(shape, input._layout.shape)
+    total = apply(_sum, [input], {"dim": dims}) if dims else input
+    return total if total._layout.shape == shape else total.reshape(shape)
+
+
+@functools.lru_cache(maxsize=256)
+def _broadcast_dims(shape: Shape, larger: Shape) -> tuple[int, ...]:
     if not expands_to(shape, larger):
         raise RuntimeError(f"sum_to_size: {shape} does not broadcast to {larger}")
     padded = (None,) * (len(larger) - len(shape)) + shape
-    dims = [dim for dim, (have, want) in enumerate(zip(larger, padded, strict=True)) if have != want]
-    total = _sum(input, dims) if dims else input
-    return total if total._layout.shape == shape else total.reshape(shape)
+    return tuple(dim for dim, (have, want) in enumerate(zip(larger, padded, strict=True)) if have != want)
 
 
 @reduction(identity="0.0", combine="a + b", finish="count == 0.0 ? NAN : total / count")

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from minigrad.core.convert import live_numbers
-from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
+from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled, update
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
 from minigrad.tensor import Tensor
 
@@ -52,16 +52,16 @@ class Adam(Optimizer):
             grad = with_weight_decay(grad, param, group)
         elif decay := group["weight_decay"]:
             (shrinkage,) = live_numbers(lambda: [float(group["lr"]) * decay], param.dtype)
-            param.copy_(optim_descend(param, param, shrinkage))
+            update(param, optim_descend, param, shrinkage)
 
         mean, square = running(state, "exp_avg", param), running(state, "exp_avg_sq", param)
-        mean.copy_(optim_blend(mean, grad, keep=beta1, weight=1 - beta1))
-        square.copy_(optim_blend_square(square, grad, keep=beta2, weight=1 - beta2))
+        update(mean, optim_blend, grad, keep=beta1, weight=1 - beta1)
+        update(square, optim_blend_square, grad, keep=beta2, weight=1 - beta2)
         if group["amsgrad"]:
             largest = running(state, "max_exp_avg_sq", param)
             square = largest.copy_(largest.maximum(square))
         rate, eps = live_numbers(next_step, param.dtype, state)
-        param.copy_(optim_descend_scaled(param, mean, square, rate, eps))
+        update(param, optim_descend_scaled, mean, square, rate, eps)
 
 
 class AdamW(Adam):
