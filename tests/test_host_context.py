@@ -21,7 +21,7 @@ class Scene:
         program = ctx.program(
             '''#version 430
             out vec2 uv;
-            void main() { uv = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0; gl_Position = vec4(uv * 2.0 - 1.0, 0, 1); }''',
+            void main() { uv = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2; gl_Position = vec4(uv * 2 - 1, 0, 1); }''',
             '''#version 430
             layout(binding = 0) uniform sampler2D a; layout(binding = 1) uniform sampler2D b; uniform sampler2D c;
             in vec2 uv; out vec4 colour;
