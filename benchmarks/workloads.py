@@ -1,0 +1,112 @@
+"""What is timed. Each workload takes a PyTorch-shaped framework, and returns a function to call again and again."""
+
+from itertools import pairwise
+
+import numpy as np
+
+MLPS = {"toy": (32, [2, 32, 32, 2]), "mlp": (128, [784, 256, 128, 10]), "mlp x10": (1280, [784, 256, 128, 10])}
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def mlp_data(name):
+    """The batch, its labels and the first weights and biases, which every contestant shares."""
+    batch, widths = MLPS[name]
+    shapes = [shape for n, m in pairwise(widths) for shape in ((m, n), (m,))]
+    labels = np.random.default_rng(0).integers(0, widths[-1], batch)
+    return normal(100, batch, widths[0]), labels, [normal(seed, *shape) / 20 for seed, shape in enumerate(shapes)]
+
+
+def training_step(torch, wrap, model, x, y):
+    """Forward, cross entropy, backward, Adam, and reading the loss."""
+    with torch.no_grad():
+        for seed, parameter in enumerate(model.parameters()):
+            parameter.copy_(torch.tensor(normal(seed, *parameter.shape) / 20))
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
+    x, y = torch.tensor(x), torch.tensor(y)
+
+    @wrap
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return lambda: step(x, y).item()
+
+
+def mlp(name):
+    def build(torch, wrap):
+        widths, nn = MLPS[name][1], torch.nn
+        layers = [layer for n, m in pairwise(widths) for layer in (nn.ELU(), nn.Linear(n, m))]
+        return training_step(torch, wrap, nn.Sequential(*layers[1:]), *mlp_data(name)[:2])
+
+    return build
+
+
+def cnn(torch, wrap):
+    nn = torch.nn
+    layers = [x for n, m in ((1, 16), (16, 32)) for x in (nn.Conv2d(n, m, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32 * 7 * 7, 10))
+    return training_step(torch, wrap, model, normal(100, 32, 1, 28, 28), np.arange(32) % 10)
+
+
+def transformer(torch, wrap):
+    nn, (batch, length, width, heads, words) = torch.nn, (16, 32, 64, 4, 64)
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv, self.out = (
+                nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width)),
+                nn.Linear(width, width),
+            )
+            self.mlp = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 256), nn.GELU(), nn.Linear(256, width))
+
+        def forward(self, x):
+            q, k, v = (part.view(batch, length, heads, -1).transpose(1, 2) for part in self.qkv(x).chunk(3, -1))
+            mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.out(mixed.transpose(1, 2).reshape(x.shape))
+            return x + self.mlp(x)
+
+    model = nn.Sequential(nn.Embedding(words, width), Block(), Block(), nn.Flatten(0, 1), nn.Linear(width, words))
+    tokens = np.random.default_rng(0).integers(0, words, (batch, length))
+    return training_step(torch, wrap, model, tokens, tokens.ravel())
+
+
+def kernel(function, *shapes, read_back=False):
+    def build(torch, wrap):
+        inputs, run = [torch.tensor(normal(seed, *shape)) for seed, shape in enumerate(shapes)], wrap(function)
+        return (lambda: run(*inputs).cpu().numpy()) if read_back else (lambda: run(*inputs))
+
+    return build
+
+
+def chain(x):
+    return ((((x * 1.5 + 0.25).relu() - 0.5).abs() * x + 1.0).square() * 0.5).neg()
+
+
+BIG = (2048, 2048)  # 4M floats.
+
+WORKLOADS = {
+    **{name: mlp(name) for name in MLPS},
+    "cnn": cnn,
+    "transformer": transformer,
+    "matmul 512": kernel(lambda a, b: a @ b, (512, 512), (512, 512), read_back=True),
+    "copy": kernel(lambda x: x.clone(), BIG),
+    "one op": kernel(lambda x: x * 1.5, BIG),
+    "ten ops": kernel(chain, BIG),
+    "softmax": kernel(lambda x: x.softmax(1), BIG),
+    "sum of rows": kernel(lambda x: x.sum(1), BIG),
+    "sum of columns": kernel(lambda x: x.sum(0), BIG),
+}
+
+# Large enough to time a real GPU rather than its launches.
+GPU_WORKLOADS = {
+    "matmul 4096": kernel(lambda a, b: a @ b, (4096, 4096), (4096, 4096)),
+    "copy 32M": kernel(lambda x: x.clone(), (2**25 - 256,)),
+    "one op 32M": kernel(lambda x: x * 1.5, (2**25 - 256,)),
+}
