@@ -11,7 +11,7 @@ import minigrad as mg
 from minigrad.core.base import wrap
 from minigrad.core.layout import Layout
 from minigrad.core.value import Value
-from minigrad.gl import matmul
+from minigrad.gl import launcher, matmul
 
 # For a matrix of (rows, columns), each rounded up to fours: its strides, and what to add to its offset.
 ORDERS = {
@@ -64,6 +64,14 @@ def test_each_tuning_has_its_kernel(tuning, monkeypatch):
     monkeypatch.setattr(matmul, "shader_file", lambda name, **defines: files.append(name) or read(name, **defines))
     mg.ones(40, 40) @ mg.ones(40, 40)
     assert files[-1] == {"software": "matmul_registers", "hardware": "matmul_shared"}[tuning]
+
+
+def test_a_fused_product_reads_through_textures_on_software(tuning, monkeypatch):
+    programs, find = [], launcher.program_for
+    monkeypatch.setattr(launcher, "program_for", lambda *key: programs.append(find(*key)) or programs[-1])
+    x = mg.tensor(whole_numbers(8, 8))
+    mg.compile(lambda x: x @ x + 1)(x)  # The function for `add` has parameters named like the two buffers.
+    assert list(programs[-1].samplers) == {"software": ["a", "b"], "hardware": []}[tuning]
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])

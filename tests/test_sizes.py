@@ -170,6 +170,18 @@ def test_a_deep_product_whose_slices_do_not_fit():
         assert_allclose(product.numpy(), np.full((70, 70), a.astype(float) @ b), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda a, b: a.expand(70, -1) @ b.expand(-1, 70) + 1, lambda a, b: a.expand(9, -1).sum(1) + 1],
+    ids=["matmul", "sum"],
+)
+def test_a_compiled_epilogue_survives_a_split(function):
+    a, b = noise(1, 5000), noise(5000, 1)
+    expected = function(mg.tensor(a, device="cpu"), mg.tensor(b, device="cpu")).numpy()
+    with strict_mode(max_block_bytes=32_768):
+        assert_allclose(mg.compile(function)(mg.tensor(a), mg.tensor(b)).numpy(), expected, atol=1e-4)
+
+
 def test_split_random_numbers_are_the_same():
     with strict_mode(max_block_bytes=SMALL_BLOCK):
         mg.manual_seed(1)
