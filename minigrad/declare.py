@@ -172,6 +172,8 @@ class Elementwise(Typed):
 
     def _attribute(self, name: str, value: Any) -> float:
         kind = self.attribute_types[name]
+        if kind == "float" and type(value) is float:
+            return value
         if not isinstance(value, NUMBERS) or (kind == "int" and (value % 1 or abs(int(value)) >= 2**31)):
             raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
         return float(value) if kind == "float" else int(value) if kind == "int" else bool(value)

@@ -153,7 +153,7 @@ def test_a_step_takes_few_dispatches_and_reads_nothing_back(gl_calls):
         trainer.step(*data)
     assert 0 < gl_calls.dispatches <= 24
     assert (gl_calls.compilations, gl_calls.downloads) == (0, 0)
-    assert "matmul+add+elu" in str(trainer.step.plan)
+    assert "linear+elu" in str(trainer.step.plan)
     assert "matmul+elu_grad" in str(trainer.step.plan)
     assert "float op_elu(float x, float alpha)" in trainer.step.plan.glsl()
 

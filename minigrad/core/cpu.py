@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import contextvars
+
 import numpy as np
 
 from minigrad.core.backend import Backend, Call, register_backend
 from minigrad.core.value import Data, frozen
+
+# Infinities and NaNs are results, as they are in a shader. This is np.errstate at a tenth of the cost.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 class CpuBackend(Backend):
@@ -16,7 +22,6 @@ class CpuBackend(Backend):
     def pin(self, data: Data) -> None:
         """Host data needs no upload."""
 
-    @np.errstate(all="ignore")  # Infinities and NaNs are results, as they are in a shader.
     def run(self, call: Call) -> Data:
         """Compute the result of a call."""
         op, out = call.op, call.out.data
@@ -24,12 +29,12 @@ class CpuBackend(Backend):
         if op.in_place:
             out = call.inputs[0].data
             arrays[0] = _writable(out, arrays[0])
-        result = op.kernels["cpu"](*arrays, **call.attrs)
+        result = _QUIET.copy().run(op.kernels["cpu"], *arrays, **call.attrs)
         if op.in_place:
             out.host, out.remote, out.backend = frozen(result), None, None
             return out
         if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
-            result = op.conform(result, out.shape, out.dtype)
+            result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
         # Only a view of an input is read-only, and that input may later be overwritten in place.
         out.host = frozen(result if result.flags.writeable else result.copy())
         return out

@@ -28,16 +28,21 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
         op.check(*inputs, **attrs)
     if op.in_place and not (donate and _can_overwrite(inputs)):
         inputs = [execute(Registry.ops["clone"], inputs[:1], {}), *inputs[1:]]
-    call = Call(op, inputs, attrs, Value(Data(shape, dtype, op.place(inputs, attrs))))
-    if not call.out.data.size:
-        call.out.data.host = frozen(np.empty(0, dtype))
+    data = Data(shape, dtype, op.place(inputs, attrs))
+    call = Call(op, inputs, attrs, Value(data))
+    if not data.size:
+        data.host = frozen(np.empty(0, dtype))
         return call.out
     if state.trace is not None:
         state.trace.record(call)
         return call.out
-    backend = cpu if op.handoff and _small_and_on_host(inputs) else backend_for(call)
-    data = observed(op.name, backend.name, lambda: [backend.run(call)])[0] if hooks else backend.run(call)
-    return call.out if data is call.out.data else Value(data, call.out.layout)
+    backend = cpu if data.device == "cpu" or (op.handoff and _small_and_on_host(inputs)) else backend_for(call)
+    result = _run_observed(backend, call) if hooks else backend.run(call)
+    return call.out if result is data else Value(result, data.layout)
+
+
+def _run_observed(backend: Backend, call: Call) -> Data:
+    return observed(call.op.name, backend.name, lambda: [backend.run(call)])[0]
 
 
 def backend_for(call: Call) -> Backend:

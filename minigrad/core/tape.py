@@ -39,7 +39,7 @@ class OpNode(Node):
     """One recorded op, with just the values that its gradient rules ask for."""
 
     def __init__(self, op: Op, inputs: list[Value], attrs: Attrs, out: Value, parents: Sequence[Node | None]) -> None:
-        super().__init__(out)
+        Node.__init__(self, out)
         self.name, self.op, self.attrs, self.parents = op.name, op, attrs, parents
         self.shapes = [value.shape for value in inputs]
         self.saved = {}

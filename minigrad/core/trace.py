@@ -120,8 +120,9 @@ class Watched(dict[Any, Any]):
     """A dict whose entries are watched as a capture reads or writes them, except inside a `live` function."""
 
     def __getitem__(self, key: Hashable) -> Any:
-        self._watch(key)
-        return super().__getitem__(key)
+        if state.trace or state.paused_trace:
+            self._watch(key)
+        return dict.__getitem__(self, key)
 
     def __setitem__(self, key: Hashable, value: Any) -> None:
         self._watch(key, is_write=True)

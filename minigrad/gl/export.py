@@ -19,7 +19,7 @@ from minigrad.core.trace import Trace
 from minigrad.core.value import CaptureError, Data, Value, from_array
 from minigrad.gl import snippet
 from minigrad.gl.elementwise import ElementwiseKernel, Functions, kernel_of
-from minigrad.gl.matmul import operands
+from minigrad.gl.matmul import linear_steps, operands
 from minigrad.gl.text import TYPES, definitions, library_for, rename
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ def to_glsl(
 
     writer = _Writer(x, {placeholder: cell.data for cell, placeholder in trace.initial.items()})
     for call in trace.calls:
-        writer.add(call)
+        for step in linear_steps(call) if call.op.name == "linear" else [call]:
+            writer.add(step)
     writer.lines.append(f"for (int i = 0; i < {result.size}; i++) y[i] = {writer.element(result, 'i')};")
     if writer.weights > max_weights:
         raise ValueError(

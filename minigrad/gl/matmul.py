@@ -8,10 +8,10 @@ from minigrad.core.backend import Call
 from minigrad.core.layout import Shape
 from minigrad.core.op import get_op
 from minigrad.core.state import state
-from minigrad.core.value import Value
+from minigrad.core.value import Data, Value
 from minigrad.gl.context import driver
 from minigrad.gl.elementwise import Chain
-from minigrad.gl.schedule import Epilogue, Fusible, Schedule, fits, halves, part, reachable, window
+from minigrad.gl.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits, halves, part, reachable, window
 from minigrad.gl.text import shader_file
 
 MAX_DEPTH = 4096  # A longer inner dimension is cut into slices, whose products are then summed.
@@ -48,6 +48,28 @@ class MatmulKernel(Fusible):
                 pairs = [(part(a, len(batch) + 1, span), part(b, len(batch), span)) for span in halves(a.shape[-1])]
                 total = Call(get_op("add"), [gl.call("matmul", *x, transposed="") for x in pairs], {}, call.out)
             total.op.kernels["gl"].schedule(gl, total, epilogue)  # type: ignore[attr-defined]
+
+
+def linear_steps(call: Call) -> tuple[Call, Call]:
+    """A call of `linear` as a product and a sum."""
+    x, weight, bias = call.inputs
+    product = Value(Data(call.out.shape, x.dtype, call.out.data.device))
+    return Call(get_op("matmul"), [x, weight], {"transposed": "b"}, product), Call(
+        get_op("add"), [product, bias], {}, call.out
+    )
+
+
+class LinearKernel(MatmulKernel):
+    """A product with the bias at the start of its epilogue."""
+
+    def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
+        """Add the launches for x @ weight.T + bias."""
+        product, total = linear_steps(call)
+        if all(fits(x.data.size + ALIGNMENT, x.dtype) for x in (call.out, *call.inputs)):
+            super().schedule(gl, product, Epilogue(epilogue.outputs, [total, *epilogue.calls]))
+        else:
+            gl.call(product.op, *product.inputs, out=product.out, **product.attrs)
+            gl.call(total.op, *total.inputs, out=call.out)
 
 
 def _multiply(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, slice_depth: int) -> None:

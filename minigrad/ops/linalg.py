@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from minigrad.core.base import is_tensor
 from minigrad.core.convert import as_operand
 from minigrad.core.dtypes import Array, float32
 from minigrad.core.layout import Shape, broadcast
 from minigrad.core.tape import apply
 from minigrad.core.value import Value
 from minigrad.declare import shader
-from minigrad.gl.matmul import MatmulKernel
+from minigrad.gl.matmul import LinearKernel, MatmulKernel
 from minigrad.ops.common import public, sample
 from minigrad.ops.convert import as_checked
 
@@ -59,11 +60,30 @@ def _(grad: Tensor, a: Tensor, b_shape: Shape, transposed: str) -> Tensor:
     )
 
 
-def times_transposed(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b.t(), which for two float matrices takes no view."""
-    if a.ndim == b.ndim == 2 and a._layout.shape[1] == b._layout.shape[1] and a.dtype is b.dtype is float32:
-        return _product(a, b, "b")
-    return matmul(a, b.t())
+@shader(
+    glsl=LinearKernel(),
+    shape=lambda x, weight, bias: (x.shape[0], weight.shape[0]),
+    examples=lambda rng: [(sample(rng, 3, 5), sample(rng, n, 5), sample(rng, n)) for n in (2, 8)],
+)
+def _linear(x: Array, weight: Array, bias: Array) -> Array:
+    """x @ weight.T + bias, for a matrix x."""
+    return np.asarray(x @ weight.T + bias)
+
+
+_linear.gradient("x")(lambda grad, weight: _product(grad, weight, ""))
+_linear.gradient("weight")(lambda grad, x: _product(grad, x, "a"))
+_linear.gradient("bias")(lambda grad: grad)
+
+
+@public
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias."""
+    if is_tensor(bias) and input.dtype is weight.dtype is bias.dtype is float32:
+        rows, columns = input._layout.shape, weight._layout.shape
+        if len(rows) == 2 and columns == (*bias._layout.shape, rows[1]) and len(columns) == 2:
+            return apply(_linear, [input, weight, bias], {})
+    product = matmul(input, weight.t())
+    return product if bias is None else product + bias
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from minigrad.nn.functional.activations import (
     softplus,
     tanh,
 )
-from minigrad.nn.functional.basic import dropout, dropout2d, embedding, linear, one_hot, scaled_dot_product_attention
+from minigrad.nn.functional.basic import dropout, dropout2d, embedding, one_hot, scaled_dot_product_attention
 from minigrad.nn.functional.classification import cross_entropy, nll_loss
 from minigrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from minigrad.nn.functional.losses import (
@@ -36,6 +36,7 @@ from minigrad.nn.functional.pooling import (
     max_pool1d,
     max_pool2d,
 )
+from minigrad.ops.linalg import linear
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -7,19 +7,10 @@ import math
 from minigrad.core.dtypes import bool_, float32
 from minigrad.nn.functional.activations import delivered
 from minigrad.ops.checks import checked_index
-from minigrad.ops.common import public
 from minigrad.ops.creation import positions
-from minigrad.ops.linalg import times_transposed
 from minigrad.ops.random import rand
 from minigrad.ops.rows import take_rows
 from minigrad.tensor import Tensor
-
-
-@public
-def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias."""
-    product = times_transposed(input, weight)
-    return product if bias is None else product + bias
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
