@@ -156,7 +156,7 @@ class Elementwise(Typed):
         if attrs:
             attrs = {name: self._attribute(name, value) for name, value in attrs.items()}
         elif len(operands) != len(self.inputs):
-            self.bind(args, kwargs)
+            operands, attrs = self.bind(args, kwargs)
         if not self.masks and float32 in self.dtypes:
             for operand in operands:
                 if not isinstance(operand, TensorBase) or operand._cell.data.dtype is not float32:

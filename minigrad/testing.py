@@ -24,6 +24,7 @@ Example = tuple[list[Array], dict[str, Any]]
 
 # (first input, other inputs): odd, empty, 0-d, in fours, and broadcast in several ways.
 _SHAPES = [((7,), (7,)), ((0,), (0,)), ((), ()), ((3, 8), (8,)), ((2, 1, 3), (5, 1)), ((1029,), (1029,))]
+_RANGES = [(-3.0, 3.0), (0.1, 3.0), (-0.9, 0.9), (0.1, 0.9), (1.1, 3.0)]
 _REDUCED = [
     ((3, 5), (1,)),
     ((5, 8), (0,)),
@@ -102,16 +103,17 @@ def _examples(op: Op) -> Iterator[Example]:
     rng = np.random.default_rng(0)
     if isinstance(op, Elementwise):
         # The defaults, then other values: a wrong use of an attribute can hide behind a default of 0 or 1.
-        varied = {name: _another(kind, op.defaults.get(name)) for name, kind in op.attribute_types.items()}
+        varied = {name: _another(op, name, position) for position, name in enumerate(op.attributes)}
         defaults = varied | {name: op.defaults[name] for name in varied if name in op.defaults}
         for dtype, (number, (first, others)) in itertools.product(op.dtypes, enumerate(_SHAPES)):
             shapes = [first] + [others] * (len(op.inputs) - 1)
             kinds = [bool_] * op.masks + [dtype] * (len(op.inputs) - op.masks)
-            arrays = [_draw(rng, op, *each) for each in zip(op.inputs, shapes, kinds, strict=True)]
-            yield arrays, varied if number == 3 else defaults
+            attrs = varied if number == 3 else defaults
+            usual = _usual_range(op, attrs) if dtype == float32 else _RANGES[0]
+            yield [_draw(rng, op, *each, usual) for each in zip(op.inputs, shapes, kinds, strict=True)], attrs
     elif isinstance(op, Reduction):
         for dtype, (shape, dim) in itertools.product(op.dtypes, _REDUCED):
-            yield [_draw(rng, op, op.inputs[0], shape, dtype)], {"dim": dim}
+            yield [_draw(rng, op, op.inputs[0], shape, dtype, _RANGES[0])], {"dim": dim}
     elif op.examples is None:
         raise ValueError(f"check_op: {op.name} declares no examples: pass some inputs, as in check_op(op, x)")
     else:
@@ -120,15 +122,29 @@ def _examples(op: Op) -> Iterator[Example]:
             yield [np.asarray(x) for x in example[: len(op.inputs)]], own
 
 
-def _another(kind: str, default: Any) -> Any:
+def _another(op: Elementwise, name: str, position: int) -> Any:
+    """A value other than the default, and other than that of the next attribute."""
+    kind, default = op.attribute_types[name], op.defaults.get(name)
     if kind == "bool":
         return not default
-    if kind == "int":
-        return 3 if default is None else default + 1
-    return 0.75 * default if default else 0.3
+    if kind == "int" or (isinstance(default, int) and default > 1):  # The second may well be an exponent.
+        return (default or 2) + 1 + position
+    return default * (0.75 + position / 16) if default else 0.3 + position / 4
 
 
-def _draw(rng: np.random.Generator, op: Op, name: str, shape: Sequence[int], dtype: DType) -> Array:
+def _usual_range(op: Elementwise, attrs: dict[str, Any]) -> tuple[float, float]:
+    """Where to draw inputs that have no domain: the first range on which the reference is finite, past all kinks."""
+    if op.domain is None:
+        wide = min(_RANGES[0][0], *[k - 1 for k in op.kinks], 0), max(_RANGES[0][1], *[k + 1 for k in op.kinks], 0)
+        for low, high in wide, *_RANGES:
+            points = np.random.default_rng(0).uniform(low, high, (len(op.inputs), 2000))
+            with np.errstate(all="ignore"):
+                if np.isfinite(op.kernels["cpu"](*points[: op.masks] > 0, *points[op.masks :], **attrs)).all():
+                    return low, high
+    return _RANGES[0]
+
+
+def _draw(rng: np.random.Generator, op: Op, name: str, shape: Sequence[int], dtype: DType, usual: Any) -> Array:
     """Numbers in the op's domain, clear of its kinks."""
     domain = op.domain.get(name) if isinstance(op.domain, Mapping) else op.domain
     if dtype == bool_:
@@ -136,7 +152,7 @@ def _draw(rng: np.random.Generator, op: Op, name: str, shape: Sequence[int], dty
     if dtype == int64:
         size = 2 ** rng.integers(1, 63, shape)  # Short and long ones alike.
         return np.asarray(rng.integers(1 if domain else -size, size), int64)
-    low, high = domain or (-3.0, 3.0)
+    low, high = domain or usual
     low = low if math.isfinite(low) else min(high - 6, -3)
     high = high if math.isfinite(high) else max(low + 6, 3)
     margin = (high - low) / 200

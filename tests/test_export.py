@@ -11,7 +11,10 @@ import minigrad as mg
 from minigrad import nn
 
 
-@mg.elementwise(glsl="ripple(x, omega)", helpers="float ripple(float x, float w) { return sin(w * x) * exp(-x * x); }")
+@mg.elementwise(
+    glsl="fma(ripple(x, omega), 1e-1, 0) * 10",
+    helpers="float ripple(float x, float w) { return sin(w * x) * exp(-x * x); }",
+)
 def wavelet(x, *, omega=3.0):
     return np.sin(omega * x) * np.exp(-x * x)
 
@@ -95,6 +98,7 @@ def test_it_is_valid_glsl_with_every_built_in_float_op(version, tmp_path):
         (lambda: lambda x: x * x[0, 0].item(), {}, "reads the numbers"),
         (nn.ReLU, {"name": "f(){} void g"}, "cannot name"),
         (nn.ReLU, {"name": "float"}, "cannot name"),
+        (nn.ReLU, {"name": "mix"}, "cannot name"),
     ],
 )
 def test_what_cannot_be_exported_says_why(model, options, complaint):

@@ -285,3 +285,32 @@ def test_a_third_backend_trains(run_python):
         print(sorted({event.backend for event in profile.events if event.kernel == "matmul"}))
     """)
     assert done.stdout.splitlines() == ["lists [[0.75], [1.5]] 2.25", "['lists']"]
+
+
+@pytest.mark.parametrize(
+    ("glsl", "reference", "slope"),
+    [
+        ("log(x)", lambda x: np.log(x), lambda grad, x: grad / x),
+        ("asin(x)", lambda x: np.arcsin(x), lambda grad, x: grad * (1 - x * x).rsqrt()),
+        ("pow(x, n)", lambda x, *, n=2: x**n, lambda grad, x, n: grad * n * x ** (n - 1)),
+        ("x / (b - a)", lambda x, *, a, b: x / (b - a), lambda grad, a, b: grad / (b - a)),
+        ("x * y", lambda x, y=2.0: x * y, lambda grad, y: grad * y),
+    ],
+)
+def test_check_op_needs_no_help_with_a_right_op(glsl, reference, slope):
+    op = mg.elementwise(glsl=glsl)(reference)
+    op.gradient("x")(slope)
+    assert check_op(op) == 2
+
+
+def test_a_positional_default():
+    assert mg.elementwise(glsl="x * y")(lambda x, y=2.0: x * y)(mg.ones(())).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("glsl", "reference"),
+    [("b * x + a", lambda x, *, a=1.0, b=1.0: a * x + b), ("max(x, 0.0)", lambda x: np.clip(x, 0, 6))],
+)
+def test_check_op_tells_attributes_apart_and_looks_past_each_kink(glsl, reference):
+    with pytest.raises(AssertionError, match="the kernel gives"):
+        check_op(mg.elementwise(glsl=glsl, kinks=[0, 6])(reference))

@@ -10,7 +10,7 @@ from typing import Any
 from minigrad.compiler.guards import Guard
 from minigrad.compiler.recording import Recording
 from minigrad.compiler.surroundings import Surroundings
-from minigrad.compiler.trees import map_tensors, outline, same
+from minigrad.compiler.trees import leaves, map_tensors, outline, same
 from minigrad.core.node import users_line
 from minigrad.core.state import Override
 from minigrad.core.trace import KEYS, Trace, look_up, put, restore
@@ -31,21 +31,23 @@ def capture(
     passed = [_alias(x) for x in tensors]
     supply = iter(passed)
     args, kwargs = given = map_tensors(lambda _: next(supply), arguments)
+    with Override(trace=trace):
+        surroundings = Surroundings(trace, function, *leaves(given))
     try:
         with Override(trace=trace):
-            surroundings = Surroundings(trace)
-            surroundings.visit_call(
-                function, *[x for x in (*args, *kwargs.values()) if not isinstance(x, (list, dict))]
-            )
             for tensor in passed:
                 trace.touch(tensor)
             result = function(*args, **kwargs)
         after: list[Tensor] = []
         if outline(given, after) != outline(arguments, []) or not same(tuple(after), tuple(passed)):
             raise RuntimeError("compile: the function changed a list or dict that it was given: return the new one")
-        recording = Recording(trace, Guard(trace, passed, surroundings.containers), result, fuse)
+        surroundings.forget_logs()
+        recording = Recording(trace, Guard(trace, passed), result, fuse)
+        if surroundings.has_stream:
+            recording.obstacle = "it uses an iterator or Python's or NumPy's random numbers: pass their results in"
         computed = recording.finish(trace)
     except BaseException as error:
+        surroundings.restore_lists()
         _roll_back(trace)
         if isinstance(error, CaptureError):
             line = users_line(traceback.extract_tb(error.__traceback__))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import copyreg
 import functools
+import itertools
 import threading
 import types
 import warnings
@@ -45,6 +46,9 @@ class Compiled:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self._function, self._check)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Replay a recording that holds for these arguments, or make one."""
         if state.trace is not None or state.detect_anomaly or state.in_float64:
@@ -56,7 +60,9 @@ class Compiled:
             return self._function(*args, **kwargs)
         tensors = [_dense(x) for x in given]
         copies = [(x, copy, copy._cell.data) for x, copy in zip(given, tensors, strict=True) if copy is not x]
+        watched = [(x, x._cell.data) for x in tensors] if copies else []
         result = self._call(key, (args, kwargs), tensors)
+        _refuse_overlap(given, tensors, [x._cell.data is not before for x, before in watched])
         for x, copy, before in copies:
             if copy._cell.data is not before:
                 x.copy_(copy)
@@ -135,6 +141,16 @@ def _dense(x: Tensor) -> Tensor:
     if value.data.host is not None and value.data.remote is None and not x.requires_grad:
         return wrap(from_array(x.numpy(), value.data.device))
     return x.clone()
+
+
+def _refuse_overlap(given: list[Tensor], passed: list[Tensor], was_written: list[bool]) -> None:
+    """A copy from `_dense` does not see a write to the tensor that it came from, nor the reverse."""
+    for writer, reader in itertools.permutations(range(len(was_written)), 2):
+        a, b = given[writer], given[reader]
+        if was_written[writer] and a._cell is b._cell and passed[writer]._cell is not passed[reader]._cell:
+            first, second = a._layout.extent, b._layout.extent
+            if first.start < second.stop and second.start < first.stop:
+                raise RuntimeError("compile: the function wrote to an argument that overlaps another: clone() one")
 
 
 def _compiled_module(module: AnyModule, check: bool) -> AnyModule:

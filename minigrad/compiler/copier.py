@@ -20,6 +20,7 @@ class Copier:
 
     def __init__(self, convert: Callable[[Data], Data], sources: Iterable[tuple[Source, Source]], tape: Sequence[Node]):
         self._convert = convert
+        self._originals: list[Tensor] = []  # Kept alive, so that no id is used twice.
         self.copies: dict[int, Any] = {}
         for old, new in sources:
             self.copies.update(zip(map(id, old), new, strict=True))
@@ -38,6 +39,7 @@ class Copier:
         """The counterpart of a tensor."""
         if old is None or id(old) in self.copies:
             return self.copies[id(old)]
+        self._originals.append(old)
         new = self.copies[id(old)] = object.__new__(type(old))
         if id(old._cell) not in self.copies:
             self.copies[id(old._cell)] = Cell(self._convert(old._cell.data))

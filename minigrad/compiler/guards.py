@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.compiler.surroundings import contents
 from minigrad.compiler.trees import same
 from minigrad.core.base import TensorBase, is_tensor
 from minigrad.core.trace import KEYS, Trace, look_up
@@ -36,7 +35,7 @@ class Guard:
     tensors that it reached in any other way, which are always the same ones; and the `grad` of some of those.
     """
 
-    def __init__(self, trace: Trace, arguments: list[Tensor], containers: list[tuple[Any, tuple[Any, ...]]]) -> None:
+    def __init__(self, trace: Trace, arguments: list[Tensor]) -> None:
         watched = [(mapping, key, before) for (_, key), (mapping, before) in trace.watched.items()]
         changed = [
             (m, key, before) for m, key, before in watched if key is not KEYS and not same(before, look_up(m, key))
@@ -45,10 +44,6 @@ class Guard:
         self._rebound = [(mapping, key) for mapping, key, before in changed if is_tensor(before)]
         rebound = {(id(mapping), key) for mapping, key in self._rebound}
         self._values = [entry for entry in watched if (id(entry[0]), entry[1]) not in rebound]
-        # A list or dict that the function itself changes is a log, as far as a replay can tell.
-        self._containers = [
-            (container, before) for container, before in containers if same(before, contents(container))
-        ]
 
         def before(tensor: TensorBase) -> dict[str, Any]:
             return trace.sources[id(tensor)][1] if id(tensor) in trace.sources else vars(tensor)
@@ -56,7 +51,7 @@ class Guard:
         found = [*arguments, *(before for _, _, before in changed if is_tensor(before))]
         grads = [before(owner).get("_grad") for owner in trace.grad_owners.values()]
         # A tensor that is also held by name elsewhere stays fixed, so that another one in its place is noticed.
-        held = [before for _, _, before in self._values] + [before for _, before in self._containers]
+        held = [before for _, _, before in self._values]
         named = {id(item) for thing in held for item in (thing if isinstance(thing, (list, tuple)) else [thing])}
         movable = {*map(id, found), *(id(grad) for grad in grads if id(grad) not in trace.grad_owners)} - named
         self._fixed = [tensor for tensor, _ in trace.sources.values() if id(tensor) not in movable]
@@ -78,7 +73,7 @@ class Guard:
             if (now := look_up(mapping, key)) is not before and not same(now, before):
                 return None
         found: list[Any] = arguments + [look_up(mapping, key) for mapping, key in self._rebound]
-        if not all(map(is_tensor, found)) or not all(same(before, contents(c)) for c, before in self._containers):
+        if not all(map(is_tensor, found)):
             return None
         found += self._fixed
         found += [found[position]._grad for position in self._owners]

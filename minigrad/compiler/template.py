@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad.compiler.copier import Copier, Source
-from minigrad.compiler.trees import is_plain, map_tensors
+from minigrad.compiler.trees import is_plain, map_tensors, same
 from minigrad.core.base import Cell, is_tensor, new_tensor
 from minigrad.core.node import Node, reachable
 from minigrad.core.tape import OpNode
-from minigrad.core.trace import MISSING, Mapping, Trace, put
+from minigrad.core.trace import KEYS, MISSING, Mapping, Trace, look_up, put
 from minigrad.core.value import Data
 from minigrad.tensor import Tensor
 
@@ -90,6 +90,8 @@ def _refuse_unrepeatable(trace: Trace, sources: list[Captured], writes: list[Wri
         raise UnrepeatableError("a gradient can flow out of it through a hook or an autograd.Function")
     if not all(value is MISSING or is_tensor(value) or is_plain(value) for _, _, value in writes):
         raise UnrepeatableError("it stores new Python objects in a module, an optimizer or a variable")
+    if any(key is KEYS and not same(old, look_up(m, key)) for (_, key), (m, old) in trace.watched.items()):
+        raise UnrepeatableError("it changes the size of a list or a dict")
     written = {(id(mapping), key) for mapping, key, _ in writes}
     if any(place in written or (is_set and place in trace.watched) for place, is_set in trace.used_live.items()):
         raise UnrepeatableError("it sets a learning rate by hand, or reads one that it schedules: do that outside")

@@ -1,9 +1,11 @@
-"""Tensors inside nested tuples, lists and dicts."""
+"""Tensors inside nested tuples, lists, dicts and dataclasses."""
 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import enum
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,23 @@ from minigrad.core.base import is_tensor
 from minigrad.tensor import Tensor
 
 PLAIN = (type(None), bool, int, float, str, bytes, range, enum.Enum, np.generic, np.dtype)
+
+
+def _is_record(thing: Any) -> bool:
+    """Whether `thing` is a dataclass that carries tensors, as a batch does."""
+    return hasattr(type(thing), "__dataclass_fields__") and any(map(is_tensor, _fields(thing).values()))
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+
+
+def leaves(tree: Any) -> list[Any]:
+    """Everything in `tree` that is not itself a container."""
+    tree = _fields(tree) if _is_record(tree) else tree
+    if isinstance(tree, (tuple, list, dict)):
+        return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
+    return [tree]
 
 
 def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
@@ -25,6 +44,10 @@ def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
         return mapped
     if isinstance(tree, (tuple, list)):
         return getattr(tree, "_make", type(tree))([map_tensors(function, item) for item in tree])
+    if _is_record(tree):
+        tree = copy.copy(tree)
+        for name, item in _fields(tree).items():
+            object.__setattr__(tree, name, map_tensors(function, item))
     return tree
 
 
@@ -50,6 +73,10 @@ def outline(tree: Any, tensors: list[Tensor]) -> Any:
         return type(tree), *[(key, outline(item, tensors)) for key, item in tree.items()]
     if isinstance(tree, (tuple, list)):
         return type(tree), *[outline(item, tensors) for item in tree]
+    if _is_record(tree):
+        return type(tree), outline(_fields(tree), tensors)
+    if isinstance(tree, types.MethodType):  # A new object at each mention.
+        return tree.__func__, _Identity(tree.__self__)
     if isinstance(tree, np.ndarray):
         return tree.shape, tree.dtype, tree.tobytes()
     if isinstance(tree, (set, slice, float)):

@@ -20,12 +20,17 @@ from minigrad.core.value import CaptureError, Data, Value, from_array
 from minigrad.gl import snippet
 from minigrad.gl.elementwise import ElementwiseKernel, Functions, kernel_of
 from minigrad.gl.matmul import linear_steps, operands
-from minigrad.gl.text import TYPES, definitions, library_for, rename
+from minigrad.gl.text import TYPES, definitions, identifiers, library_for, rename
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 MAX_WEIGHTS = 16384
+_BUILT_IN = re.compile(
+    r"main|radians|degrees|a?(sin|cos|tan)h?|pow|(exp|log)2?|(inverse)?sqrt|abs|sign|floor|trunc|round(Even)?|ceil|fract"
+    r"|modf?|min|max|clamp|mix|(smooth)?step|is(nan|inf)|length|distance|dot|cross|normalize|faceforward|reflect|refract"
+    r"|transpose|determinant|inverse|any|all|not|equal|fma|fwidth|noise\d|tex(ture|el)\w*"
+)
 _COVERS = "only linear layers and elementwise ops on float32 can be exported"
 
 
@@ -36,7 +41,11 @@ def to_glsl(
 
     Every other name in it starts with `name`, so that several models can share a shader.
     """
-    if not re.fullmatch(r"[A-Za-z]\w*(?<!_)", name, re.ASCII) or name == "main" or snippet.is_reserved(name.lower()):
+    if (
+        not re.fullmatch(r"[A-Za-z]\w*(?<!_)", name, re.ASCII)
+        or _BUILT_IN.fullmatch(name)
+        or snippet.is_reserved(name.lower())
+    ):
         raise ValueError(f"to_glsl: {name!r} cannot name a GLSL function: give a plain name such as 'net'")
     if not isinstance(n_inputs, int) or n_inputs < 1:
         raise ValueError(f"to_glsl: n_inputs is {n_inputs!r}: give the length of the model's input")
@@ -62,12 +71,21 @@ def to_glsl(
             f"to_glsl: {writer.weights:,} weights are too many: drivers are slow to compile more than {max_weights:,} "
             "constants, or refuse to: train a smaller model, or raise max_weights"
         )
-    helpers = "\n".join([*writer.functions.sources.values(), *writer.constants()])
+    helpers = "\n".join([*map(_portable, writer.functions.sources.values()), *writer.constants()])
+    if "fma" in identifiers(helpers):
+        helpers = "float fma(float a, float b, float c) { return a * b + c; }\n\n" + helpers
     helpers = re.sub(r"\bprecise ", "", library_for(helpers) + helpers)
     body = textwrap.indent("\n".join(writer.lines), "    ")
     own = {key: f"{name}_{key}" for key in definitions(helpers)}
     signature = f"void {name}(in float x[{n_inputs}], out float y[{result.size}])"
     return f"{rename(helpers, own)}\n{signature} {{\n{rename(body, own)}\n}}\n"
+
+
+def _portable(source: str) -> str:
+    """ES converts no int to a float. So in GLSL that does nothing with integers, write 2 as 2.0."""
+    if re.search(r"\b(u?int|[iu]vec\d)\b|\[|(?<![\w.])\d+\s*/\s*\d+(?![\w.])", source):
+        return source
+    return re.sub(r"(?<![\w.])(?<!\d[eE][-+])(?<!\.[eE][-+])\d+(?![\w.])", r"\g<0>.0", source)
 
 
 def _literal(number: Any) -> str:

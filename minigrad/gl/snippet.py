@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 
 from minigrad.gl.text import definitions, identifiers, rename
 
 # Built-ins that are inaccurate, lose NaN or are undefined somewhere, and that the library replaces.
-_SAFE = ("exp", "log", "pow", "tanh", "sqrt", "sin", "cos")
+_SAFE = ("exp", "log", "pow", "tanh", "sqrt", "sin", "cos", "asin", "acos", "atan")
 
 _RESERVED = re.compile(
     r"active|asm|atomic_uint|attribute|bool|break|buffer|case|cast|centroid|class|coherent|common|const|continue"
@@ -62,8 +63,8 @@ def _vector_overloads(name: str, calls: dict[str, str], text: str) -> str:
     used = identifiers(text)
     for builtin in sorted(used & calls.keys()) if used & {"vec2", "vec3", "vec4"} else ():
         safe, calls[builtin] = calls[builtin], f"{name}_{builtin}"
-        names = "ab" if builtin == "pow" else "a"
-        for kind, lanes in ("float", [""]), *((f"vec{n}", [f"[{i}]" for i in range(n)]) for n in (2, 3, 4)):
+        kinds = ("float", [""]), *((f"vec{n}", [f"[{i}]" for i in range(n)]) for n in (2, 3, 4))
+        for names, (kind, lanes) in itertools.product({"pow": ["ab"], "atan": ["a", "ab"]}.get(builtin, "a"), kinds):
             parts = ", ".join(f"{safe}({', '.join(key + lane for key in names)})" for lane in lanes)
             signature = ", ".join(f"{kind} {key}" for key in names)
             lines.append(f"{kind} {calls[builtin]}({signature}) {{ return {kind}({parts}); }}\n")

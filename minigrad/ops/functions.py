@@ -164,21 +164,7 @@ def tan(input: Tensor) -> Tensor:
     return sin(input) / cos(input)
 
 
-@elementwise(
-    glsl="angle(y, x)",
-    helpers="""
-    float angle(float y, float x) {
-        float low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
-        float t = high == 0.0 ? 0.0 : low == high ? 1.0 : low / high;
-        t /= 1.0 + sqrt(1.0 + t * t);  // Half the angle, twice, so that a short series is enough.
-        t /= 1.0 + sqrt(1.0 + t * t);
-        float z = t * t, a = 4.0 * t * (1.0 + z * (-1.0 / 3.0 + z * (0.2 + z * (-1.0 / 7.0 + z / 9.0))));
-        a = abs(y) > abs(x) ? 1.570796327 - a : a;
-        return is_nan(x) || is_nan(y) ? NAN : with_sign_of(floatBitsToInt(x) < 0 ? 3.141592654 - a : a, y);
-    }
-    """,
-    kinks=[0],
-)
+@elementwise(glsl="atan(y, x)", kinks=[0])
 def atan2(y: Array, x: Array) -> Array:
     """The angle of the point (x, y)."""
     return np.arctan2(y, x)

@@ -139,6 +139,21 @@ float safe_sin(float x) { return shifted_sine(x, x < 0.0 ? 2u : 0u); }
 
 float safe_cos(float x) { return shifted_sine(x, 1u); }
 
+float safe_atan(float y, float x) {
+    float low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
+    float t = high == 0.0 ? 0.0 : low == high ? 1.0 : low / high;
+    t /= 1.0 + sqrt(1.0 + t * t);  // Half the angle, twice, so that a short series is enough.
+    t /= 1.0 + sqrt(1.0 + t * t);
+    float z = t * t, a = 4.0 * t * (1.0 + z * (-1.0 / 3.0 + z * (0.2 + z * (-1.0 / 7.0 + z / 9.0))));
+    a = abs(y) > abs(x) ? 1.570796327 - a : a;
+    return is_nan(x) || is_nan(y) ? NAN : with_sign_of(floatBitsToInt(x) < 0 ? 3.141592654 - a : a, y);
+}
+float safe_atan(float x) { return safe_atan(x, 1.0); }
+
+float safe_asin(float x) { return safe_atan(x, safe_sqrt((1.0 - x) * (1.0 + x))); }
+
+float safe_acos(float x) { return safe_atan(safe_sqrt((1.0 - x) * (1.0 + x)), x); }
+
 // A least-squares fit of erfc(x) e^(x^2) / t, where t = 1 / (1 + x / 2).
 float erfc(float x) {
     float t = 1.0 / (1.0 + 0.5 * abs(x)), u = t - 0.5;
