@@ -1,6 +1,7 @@
 """Print minigrad's times beside those of each installed peer, and the ratios between them, as Markdown."""
 
 import argparse
+import gc
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import moderngl
 import numpy as np
 from workloads import GPU_WORKLOADS, WORKLOADS, chain, mlp_data, normal
 
@@ -83,10 +85,6 @@ def measure(contestant, names, variables, node_folder):
 
 def counts_and_memory():
     """What needs no peer: dispatches in each compiled function, and memory over a long run."""
-    import resource
-
-    import moderngl
-
     calls, run = [], moderngl.ComputeShader.run
     x, fused = mg.ones(2048, 2048), mg.compile(chain)
     steps = {name: WORKLOADS[name](mg, mg.compile) for name in ("toy", "mlp")} | {"ten ops": lambda: fused(x)}
@@ -98,11 +96,12 @@ def counts_and_memory():
         print(f"- Dispatches, compiled {name}: {len(calls)}")
         calls.clear()
     sizes = []
-    for count in 100, 10_000:
+    for count in 1000, 10_000:
         for _ in range(count):
             steps["toy"]()
-        sizes.append([mg.gl.memory_allocated() + mg.gl.memory_cached(), resource.getrusage(0).ru_maxrss * 1024])
-    print("- Growth over 10,000 compiled toy steps: {} bytes on GL, {} on the host".format(*np.diff(sizes, axis=0)[0]))
+        gc.collect()
+        sizes.append([mg.gl.memory_allocated() + mg.gl.memory_cached(), sys.getallocatedblocks()])
+    print("- Growth over 10,000 compiled toy steps: {} GL bytes, {} Python objects".format(*np.diff(sizes, axis=0)[0]))
 
 
 def main():

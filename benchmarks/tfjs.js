@@ -7,6 +7,13 @@ async function measure(importStart) {
   tf.env().set("SOFTWARE_WEBGL_ENABLED", true);
   if (!(await tf.setBackend("webgl"))) throw new Error("no WebGL");
 
+  // Outside tidy, which would search the returned numbers for tensors.
+  const read = (compute) => {
+    const tensor = tf.tidy(compute);
+    const values = tensor.dataSync();
+    tensor.dispose();
+    return values;
+  };
   const trainingStep = ({ x, labels, parameters }) => {
     const variables = parameters.map((p) => tf.variable(tf.tensor(p.values, p.shape)));
     const batch = tf.tensor(x.values, x.shape);
@@ -17,11 +24,11 @@ async function measure(importStart) {
       for (let i = 0; i < variables.length; i += 2) h = (i ? tf.elu(h) : h).matMul(variables[i]).add(variables[i + 1]);
       return tf.losses.softmaxCrossEntropy(classes, h);
     };
-    return () => tf.tidy(() => adam.minimize(loss, true).dataSync());
+    return () => read(() => adam.minimize(loss, true));
   };
   const product = ({ operands }) => {
     const [a, b] = operands.map((p) => tf.tensor(p.values, p.shape));
-    return () => tf.tidy(() => a.matMul(b).dataSync());
+    return () => read(() => a.matMul(b));
   };
   const summary = (values) => values.reduce((sum, x, i) => sum + Math.abs(x) * (1 + (i % 7)), 0) / values.length;
 

@@ -468,10 +468,10 @@ def test_check_mode_finds_a_frozen_value(device):
     eager, checked = (Trainer(mlp, mg.optim.Adam, wrap) for wrap in (lambda f: f, mg.compile(check=True)))
     for seed in range(4):
         close(checked.step(*batch(seed)), eager.step(*batch(seed)))
-    offset = np.zeros(2, "float32")
-    noisy = mg.compile(lambda x: x + offset, check=True)
+    seen = set()
+    noisy = mg.compile(lambda x: x + len(seen), check=True)
     noisy(mg.ones(2))
-    offset += 1
+    seen.add(1)
     with pytest.raises(RuntimeError, match="differs from eager"):
         noisy(mg.ones(2))
 

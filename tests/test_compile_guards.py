@@ -43,6 +43,11 @@ def in_a_deque():
     return lambda x: x * recent[0], recent.append
 
 
+def in_an_array():
+    array = np.ones((), "float32")
+    return lambda x: x * mg.tensor(array), array.fill
+
+
 def on_a_class():
     class Config:
         k = 1.0
@@ -87,6 +92,7 @@ def a_rebound_tensor():
         by_getattr_on_slots,
         as_a_default,
         in_a_deque,
+        in_an_array,
         on_a_class,
         in_a_base_class,
         beside_a_tally,

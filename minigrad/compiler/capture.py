@@ -78,7 +78,7 @@ def _adopt(tensor: Tensor, alias: Tensor) -> None:
 def _roll_back(trace: Trace) -> None:
     restore([*trace.undo, *((vars(tensor), before) for tensor, before in trace.sources.values())])
     for (_, key), (mapping, before) in trace.watched.items():
-        if key is not KEYS and look_up(mapping, key) is not before:
+        if key is not KEYS and not same(look_up(mapping, key), before):
             put(mapping, key, before)
     for (_, key), (mapping, before) in trace.watched.items():
         for added in [k for k in mapping if not any(k is old or same(k, old) for old in before)] if key is KEYS else ():

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.compiler.trees import same
 from minigrad.core.base import TensorBase, is_tensor
-from minigrad.core.trace import KEYS, Trace, look_up
+from minigrad.core.trace import KEYS, MISSING, Mapping, Trace, look_up
 from minigrad.tensor import Tensor
 
 
@@ -28,6 +29,13 @@ def _signature(states: Sequence[tuple[Any, dict[str, Any]] | None]) -> list[Any]
     return described
 
 
+def _fetcher(mapping: Mapping, key: Any) -> Callable[[], Any]:
+    """`look_up`, without its Python where that can be: a replay makes hundreds."""
+    if isinstance(mapping, dict) and key is not KEYS:
+        return functools.partial(dict.get, mapping, key, MISSING)
+    return functools.partial(look_up, mapping, key)
+
+
 class Guard:
     """Made at the end of a capture.
 
@@ -43,7 +51,7 @@ class Guard:
         self._writes = [(mapping, key, look_up(mapping, key)) for mapping, key, _ in changed]
         self._rebound = [(mapping, key) for mapping, key, before in changed if is_tensor(before)]
         rebound = {(id(mapping), key) for mapping, key in self._rebound}
-        self._values = [entry for entry in watched if (id(entry[0]), entry[1]) not in rebound]
+        self._values = [(_fetcher(m, key), before) for m, key, before in watched if (id(m), key) not in rebound]
 
         def before(tensor: TensorBase) -> dict[str, Any]:
             return trace.sources[id(tensor)][1] if id(tensor) in trace.sources else vars(tensor)
@@ -51,7 +59,7 @@ class Guard:
         found = [*arguments, *(before for _, _, before in changed if is_tensor(before))]
         grads = [before(owner).get("_grad") for owner in trace.grad_owners.values()]
         # A tensor that is also held by name elsewhere stays fixed, so that another one in its place is noticed.
-        held = [before for _, _, before in self._values]
+        held = [before for _, before in self._values]
         named = {id(item) for thing in held for item in (thing if isinstance(thing, (list, tuple)) else [thing])}
         movable = {*map(id, found), *(id(grad) for grad in grads if id(grad) not in trace.grad_owners)} - named
         self._fixed = [tensor for tensor, _ in trace.sources.values() if id(tensor) not in movable]
@@ -69,8 +77,8 @@ class Guard:
 
     def sources(self, arguments: list[Tensor]) -> list[Any] | None:
         """The sources for a replay with these arguments, or None if the capture does not hold for it."""
-        for mapping, key, before in self._values:
-            if (now := look_up(mapping, key)) is not before and not same(now, before):
+        for fetch, before in self._values:
+            if (now := fetch()) is not before and not same(now, before):
                 return None
         found: list[Any] = arguments + [look_up(mapping, key) for mapping, key in self._rebound]
         if not all(map(is_tensor, found)):

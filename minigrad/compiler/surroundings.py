@@ -16,11 +16,13 @@ import numpy as np
 from minigrad.compiler.bytecode import mentions
 from minigrad.compiler.trees import is_plain, same
 from minigrad.core.base import is_tensor
+from minigrad.core.dtypes import Array
 from minigrad.core.op import Op
 from minigrad.core.trace import KEYS, MISSING, Trace, Watched, look_up, watch
 from minigrad.nn import Module
 
 MAX_ITEMS = 256  # A longer list or dict is taken for data, and is not looked into.
+MAX_ARRAY_BYTES = 2**18
 
 _LIBRARIES = [Path(__file__).parents[1], *(Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib"))]
 _STREAMS = (Iterator, np.random.Generator, np.random.RandomState, random.Random)
@@ -58,6 +60,19 @@ class _Items(collections.UserDict[int, Any]):
 
     def get(self, key: int, default: Any = None) -> Any:
         return self.data[key] if key < len(self.data) else default
+
+
+class _Bytes(collections.UserDict[str, bytes]):
+    """The contents of a NumPy array, as a mapping with one key."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def get(self, key: str, default: Any = None) -> bytes:
+        return self.array.tobytes()
+
+    def __setitem__(self, key: str, value: bytes) -> None:
+        self.array[...] = np.frombuffer(value, self.array.dtype).reshape(self.array.shape)
 
 
 @functools.lru_cache(maxsize=256)
@@ -98,6 +113,9 @@ class Surroundings:
             inside = [thing.fget]
         elif isinstance(thing, (tuple, list, dict, collections.deque)):
             inside = self._watch_items(thing) if len(thing) <= MAX_ITEMS else []
+        elif isinstance(thing, np.ndarray):
+            if thing.nbytes <= MAX_ARRAY_BYTES and not thing.dtype.hasobject:
+                self._trace.watch(_Bytes(thing), "contents")
         elif isinstance(thing, types.ModuleType):
             self._objects += [thing] * (thing is np or _is_users(getattr(thing, "__file__", None)))
         else:

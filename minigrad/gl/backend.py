@@ -63,19 +63,36 @@ class GlBackend(Backend):
     def run(self, call: Call) -> Data:
         """Compute the result of a call. An eager call is a fused group of one."""
         blocks = [value.data for value in call.inputs]
-        described = [(x.layout, x.dtype, x.data.size, _is_scalar(x.data)) for x in call.inputs]
-        key = (call.op, call.op.kernels["gl"], state.pack, state.tuning, *call.attrs.values(), *described)
-        executable = self._executables.get(key) or self._remember(key, call)
+        key = (call.op, call.op.kernels["gl"], state.pack, state.tuning, *call.attrs.values(), *_described(call.inputs))
+        executable = self._executables.get(key) or self._remember_one(key, call)
         return executable(blocks)[0]
 
+    def run_fused(self, calls: Sequence[Call]) -> list[Data]:
+        """Compute the results of elementwise calls of one size in one launch, or return none if that cannot be."""
+        used = dict.fromkeys(x for call in calls for x in (*call.inputs, call.out))
+        numbers = {x: number for number, x in enumerate(used)}
+        inputs = [x for x in used if not x.data.is_placeholder]
+        wiring = [(c.op.kernels["gl"], *c.attrs.values(), *map(numbers.get, c.inputs)) for c in calls]
+        key = (state.pack, state.tuning, *wiring, *_described(inputs))
+        if key not in self._executables and not self.can_fuse(calls, sum(bool(x.data.shape) for x in used)):
+            return []
+        return (self._executables.get(key) or self._remember(key, calls, inputs))([x.data for x in inputs])
+
+    def _remember_one(self, key: tuple[Any, ...], call: Call) -> Executable:
+        apart = call.on([x.data for x in call.inputs])  # The key does not say whether two inputs are the same value.
+        return self._remember(key, [apart], apart.inputs)
+
     @on_context
-    def _remember(self, key: tuple[Any, ...], call: Call) -> Executable:
-        inputs = [value.data.placeholder() for value in call.inputs]
-        scalars = {data for data, value in zip(inputs, call.inputs, strict=True) if _is_scalar(value.data)}
-        call = call.on(inputs)
+    def _remember(self, key: tuple[Any, ...], calls: Sequence[Call], inputs: Sequence[Value]) -> Executable:
+        """Prepare the calls for any inputs like these."""
+        blocks = [x.data.placeholder() for x in inputs]
+        scalars = {data for data, x in zip(blocks, inputs, strict=True) if _is_scalar(x.data)}
+        stand_ins = {x: Value(data, x.layout) for data, x in zip(blocks, inputs, strict=True)}
+        stand_ins |= {call.out: Value(call.out.data.placeholder()) for call in calls}
+        calls = [Call(c.op, [stand_ins[x] for x in c.inputs], c.attrs, stand_ins[c.out]) for c in calls]
         if len(self._executables) >= MAX_CACHED_CALLS:
             del self._executables[next(iter(self._executables))]
-        executable = self._executables[key] = self.prepare([call], inputs, [call.out.data], scalars)
+        executable = self._executables[key] = self.prepare(calls, blocks, [call.out.data for call in calls], scalars)
         return executable
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
@@ -109,6 +126,10 @@ class GlBackend(Backend):
 
 def _has_loop(glsl: str) -> bool:
     return not identifiers(glsl).isdisjoint({"for", "while"})
+
+
+def _described(inputs: Sequence[Value]) -> list[tuple[Any, ...]]:
+    return [(x.layout, x.dtype, x.data.size, _is_scalar(x.data)) for x in inputs]
 
 
 def _is_scalar(data: Data) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import ctypes
+import functools
 import weakref
 
 import numpy as np
@@ -33,6 +34,7 @@ def refuse_huge(doing: str, size: int, dtype: DType) -> None:
         raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")
 
 
+@functools.lru_cache(maxsize=1024)
 def size_class(nbytes: int) -> int:
     """The capacity that serves a request: four classes for each doubling, so at most a quarter is wasted."""
     step = 1 << max(nbytes.bit_length() - 3, 8)
@@ -90,7 +92,8 @@ class Pool:
 
     def allocate(self, nbytes: int) -> Lease:
         """A buffer of at least this size, with anything in it."""
-        self.collect()
+        if self.ended:
+            self.collect()
         capacity = size_class(nbytes)
         if self.idle[capacity]:
             self.idle_bytes -= capacity

@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 from minigrad.core.convert import live_numbers
-from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled, update
+from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
+from minigrad.optim.updates import Update, update
 from minigrad.tensor import Tensor
 
 __all__ = ["Adam", "AdamW"]
@@ -52,16 +53,20 @@ class Adam(Optimizer):
             grad = with_weight_decay(grad, param, group)
         elif decay := group["weight_decay"]:
             (shrinkage,) = live_numbers(lambda: [float(group["lr"]) * decay], param.dtype)
-            update(param, optim_descend, param, shrinkage)
+            update((param, optim_descend, [param, shrinkage], {}))
 
         mean, square = running(state, "exp_avg", param), running(state, "exp_avg_sq", param)
-        update(mean, optim_blend, grad, keep=beta1, weight=1 - beta1)
-        update(square, optim_blend_square, grad, keep=beta2, weight=1 - beta2)
+        moments: list[Update] = [
+            (mean, optim_blend, [grad], {"keep": beta1, "weight": 1 - beta1}),
+            (square, optim_blend_square, [grad], {"keep": beta2, "weight": 1 - beta2}),
+        ]
         if group["amsgrad"]:
+            update(*moments)
+            moments = []
             largest = running(state, "max_exp_avg_sq", param)
             square = largest.copy_(largest.maximum(square))
         rate, eps = live_numbers(next_step, param.dtype, state)
-        update(param, optim_descend_scaled, mean, square, rate, eps)
+        update(*moments, (param, optim_descend_scaled, [mean, square, rate, eps], {}))
 
 
 class AdamW(Adam):

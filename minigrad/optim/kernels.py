@@ -7,22 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from minigrad.core.base import wrap
-from minigrad.core.dispatch import execute
 from minigrad.core.dtypes import Array
-from minigrad.core.op import Op
 from minigrad.declare import elementwise
-from minigrad.tensor import Tensor
-
-
-def update(target: Tensor, op: Op, *others: Tensor, **attrs: float) -> None:
-    """`target.copy_(op(target, *others, **attrs))`, below the tape: for a small model that is a third of a step."""
-    old = target._value
-    new = execute(op, [old, *[x._value for x in others]], attrs)
-    if new.layout is old.layout and old.is_whole and (new.dtype, new.data.device) == (old.dtype, old.data.device):
-        target._rebind(new.data)
-    else:
-        target.copy_(wrap(new))
 
 
 @elementwise(glsl="keep * old + weight * new")

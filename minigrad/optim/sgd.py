@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from minigrad.core.convert import live_numbers
-from minigrad.optim.kernels import optim_blend, optim_descend, update
+from minigrad.optim.kernels import optim_blend, optim_descend
 from minigrad.optim.optimizer import Optimizer, Params, with_weight_decay
+from minigrad.optim.updates import update
 from minigrad.tensor import Tensor
 
 __all__ = ["SGD"]
@@ -42,7 +43,7 @@ class SGD(Optimizer):
             if velocity is None:
                 velocity = state["momentum_buffer"] = grad.clone()
             else:
-                update(velocity, optim_blend, grad, keep=momentum, weight=1 - group["dampening"])
+                update((velocity, optim_blend, [grad], {"keep": momentum, "weight": 1 - group["dampening"]}))
             direction = optim_blend(velocity, grad, keep=momentum, weight=1.0) if group["nesterov"] else velocity
         (rate,) = live_numbers(lambda: [float(group["lr"])], param.dtype)
-        update(param, optim_descend, direction, rate)
+        update((param, optim_descend, [direction, rate], {}))
