@@ -201,7 +201,7 @@ class Reduction(Typed):
         """Reduce `dim`, or all dimensions."""
         x = as_operand(self.name, input)
         dims = as_dims(self.name, dim, x.ndim)
-        result = apply(self, [x.to(self.computes_in(x.dtype))], {"dim": dims})
+        result = apply(self, [x if (dtype := self.computes_in(x.dtype)) is x.dtype else x.to(dtype)], {"dim": dims})
         return result.reshape(_kept(x.shape, dims)) if keepdim else result
 
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
@@ -217,8 +217,8 @@ class Reduction(Typed):
 
     def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
         """The reference may keep the reduced dimensions."""
-        fits = result is not None and np.size(result) == math.prod(shape)
-        return super().conform(np.reshape(result, shape) if fits else result, shape, dtype)
+        fits = result is not None and (result := np.asarray(result)).size == math.prod(shape)
+        return super().conform(result.reshape(shape) if fits else result, shape, dtype)
 
 
 class Shader(Op):

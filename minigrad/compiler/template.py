@@ -64,6 +64,8 @@ class Template:
                     self._attributes.append((position, "_grad", copier.tensor(x._grad)))
         except KeyError:
             raise UnrepeatableError("it leaves a tape that leads to a tensor which it has since detached") from None
+        # Most templates mention no source, and a replay need map only those that they do.
+        self._stand_ins = {n: x for n, x in self._stand_ins.items() if not copier.used.isdisjoint(map(id, x))}
         if not copier.copies.keys() >= set(trace.made):
             gc.collect()  # The others may be mere garbage.
         if not copier.copies.keys() >= set(trace.made):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from minigrad.core.base import is_tensor, wrap, write_lock
+from minigrad.core.convert import scalar
+from minigrad.core.dispatch import in_one_batch
+from minigrad.core.layout import contiguous
 from minigrad.core.node import Node, reachable
 from minigrad.core.state import Override, state
-from minigrad.core.value import CaptureError
+from minigrad.core.value import CaptureError, Value
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -79,9 +83,18 @@ def _propagate(seeds: list[tuple[Node, Tensor]], targets: Any, retain: bool | No
     nodes = reachable([node for node, _ in seeds])
     useful = set(nodes) if targets is None else _leading_to(targets, nodes)
     grads: dict[Node, Any] = {}
-    found = {}
     for node, seed in seeds:
         _add(grads, node, seed)
+    walk = functools.partial(_walk, nodes, grads, useful, targets, create if retain is None else retain)
+    if not seeds or any(node.hooks or node.described is None for node in nodes):  # Hooks and Functions may do anything.
+        return walk()
+    return in_one_batch(seeds[0][1]._cell.data.device, walk)
+
+
+def _walk(
+    nodes: list[Node], grads: dict[Node, Any], useful: set[Node], targets: Any, retain: bool
+) -> dict[Node, Tensor]:
+    found = {}
     while nodes:
         node = nodes.pop()
         if node not in grads:
@@ -94,7 +107,7 @@ def _propagate(seeds: list[tuple[Node, Tensor]], targets: Any, retain: bool | No
             for parent, want, part in zip(node.parents, wanted, _step(node, gradient, wanted), strict=True):
                 if want and parent is not None and part is not None:
                     _add(grads, parent, part)
-            if node.saved and not (create if retain is None else retain):
+            if node.saved and not retain:
                 node.saved, node.is_freed = None, True
     return found
 
@@ -174,8 +187,13 @@ def _seeds(caller: str, outputs: Tensors, seeds: Seeds) -> list[tuple[Node, Tens
             raise RuntimeError(f"{caller}: the output has shape {output.shape}: sum() it, or pass a gradient like it")
         if seed is not None and not (is_tensor(seed) and seed.shape == output.shape):
             raise RuntimeError(f"{caller}: the gradient must be a tensor of the output's shape, {output.shape}")
-        pairs.append((node, output.new_ones(output.shape) if seed is None else seed))
+        pairs.append((node, _one_like(output) if seed is None else seed))
     return pairs
+
+
+def _one_like(output: Tensor) -> Tensor:
+    data = output._cell.data
+    return wrap(Value(scalar(1, data.dtype, data.device).data, contiguous(output._layout.shape)))
 
 
 def _node_of(caller: str, role: str, tensor: Tensor) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Held from reading a cell to rebinding it, so that threads do not lose each other's writes.
 write_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # The thread that held it does not exist in a child.
+    os.register_at_fork(after_in_child=write_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Cell:

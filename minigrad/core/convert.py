@@ -84,7 +84,12 @@ def scalar(number: Number, dtype: DType, device: str = "cpu") -> Value:
 
 def live_numbers(function: Callable[[], Sequence[float]], dtype: DType, *changes: Mapping) -> list[Tensor]:
     """Python numbers as 0-d tensors, which a compiled function asks `function` for again at each replay."""
-    return [wrap(value) for value in live(lambda: [scalar(number, dtype) for number in function()], *changes)]
+    return [wrap(value) for value in live(lambda: _scalars(dtype, *function()), *changes)]
+
+
+@functools.lru_cache(maxsize=8)  # An optimizer asks for the same ones for each of its parameters.
+def _scalars(dtype: DType, *numbers: float) -> list[Value]:
+    return [scalar(number, dtype) for number in numbers]
 
 
 def as_operand(op: str, thing: Any) -> Tensor:

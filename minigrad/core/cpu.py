@@ -36,7 +36,8 @@ class CpuBackend(Backend):
         if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
             result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
         # Only a view of an input is read-only, and that input may later be overwritten in place.
-        out.host = frozen(result if result.flags.writeable else result.copy())
+        out.host = host = result.view() if result.flags.carray else result.copy()
+        host.setflags(False)  # Read-only. By keyword it takes three times as long.
         return out
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from minigrad.core.backend import BACKENDS, Backend, Call
+from minigrad.core.base import write_lock
 from minigrad.core.cpu import cpu
 from minigrad.core.op import Attrs, Op, Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, frozen
 
+Result = TypeVar("Result")
 Work = Callable[[], list[Data]]
 
 # A hook gets a kernel's name, its backend's name and the work, which it must run and whose result it must return.
@@ -55,6 +58,15 @@ def backend_for(call: Call) -> Backend:
             if value.dtype not in backend.dtypes:
                 return cpu
     return backend
+
+
+def in_one_batch(device: str, work: Callable[[], Result]) -> Result:
+    """Do `work`, which runs many kernels and none of the user's hooks, without entering the backend for each."""
+    if device == "cpu" or state.trace is not None:
+        return work()
+    with write_lock:  # Always taken before a backend's own lock.
+        result: Result = BACKENDS[device].batch(work)
+    return result
 
 
 def observed(name: str, backend: str, work: Work) -> list[Data]:

@@ -138,8 +138,9 @@ class Watched(dict[Any, Any]):
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The entry for `key`, or `default`."""
-        self._watch(key)
-        return super().get(key, default)
+        if state.trace or state.paused_trace:
+            self._watch(key)
+        return dict.get(self, key, default)
 
     def _watch(self, key: Hashable, is_write: bool = False) -> None:
         if state.trace is not None:

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 def cross_entropy(x: Array, label: Array) -> Array:
     """-log(softmax(x))[label] for each row of a matrix, and 0 for a label of -1."""
     shifted = x - x.max(1, keepdims=True)
-    return np.where(label < 0, 0, np.log(np.exp(shifted).sum(1)) - shifted[np.arange(len(x)), label])
+    losses: Array = np.log(np.exp(shifted).sum(1)) - shifted[np.arange(len(x)), label]
+    losses[label < 0] = 0
+    return losses
 
 
 @shader(
@@ -36,8 +38,11 @@ def cross_entropy(x: Array, label: Array) -> Array:
 def cross_entropy_grad(dy: Array, x: Array, label: Array) -> Array:
     """Gradient of cross_entropy: softmax(x), less 1 at the label."""
     powers = np.exp(x - x.max(1, keepdims=True))
-    surplus = powers / powers.sum(1, keepdims=True) - (label[:, None] == np.arange(x.shape[1]))
-    return np.where(label[:, None] < 0, 0, dy[:, None] * surplus)
+    surplus: Array = powers / powers.sum(1, keepdims=True)
+    surplus[np.arange(len(x)), label] -= 1
+    surplus *= dy[:, None]
+    surplus[label < 0] = 0
+    return surplus
 
 
 cross_entropy.gradient("x")(lambda grad, x, label: cross_entropy_grad(grad, x, label))

@@ -19,6 +19,8 @@ from minigrad.ops.logic import where
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
+SHORT_SUM = 1024  # So few float32s cannot drift, and widening them would take longer than adding.
+
 
 def wide(x: Array) -> DType:
     """The dtype in which NumPy must accumulate so as not to drift."""
@@ -41,7 +43,8 @@ def widened(input: Tensor, dtype: Any) -> Tensor:
 )
 def _sum(x: Array, *, dim: Shape) -> Array:
     """The sum."""
-    return np.asarray(np.add.reduce(x, dim, wide(x)))
+    is_short = x.dtype is float32 and x.size <= SHORT_SUM
+    return np.asarray(np.add.reduce(x, dim, None if is_short else wide(x)))
 
 
 _sum.gradient("x")(lambda grad, x_shape: grad.expand(x_shape))
@@ -81,7 +84,7 @@ _mean.gradient("x")(lambda grad, x_shape, dim: (grad / math.prod(x_shape[d] for 
 @public
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `dim`, or of everything."""
-    return _mean(input.to(dtype), dim, keepdim)
+    return _mean(input if dtype is None else input.to(dtype), dim, keepdim)
 
 
 @reduction(

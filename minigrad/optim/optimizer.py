@@ -12,6 +12,7 @@ from typing import Any
 
 from minigrad.autograd.modes import enable_grad, no_grad
 from minigrad.core.base import is_tensor
+from minigrad.core.dispatch import in_one_batch
 from minigrad.core.trace import Watched, watch
 from minigrad.optim.kernels import optim_blend
 from minigrad.tensor import Tensor
@@ -83,12 +84,16 @@ class Optimizer:
         """Update each parameter that has a gradient. A `closure` is called first, and its loss is returned."""
         loss = None if closure is None else enable_grad(closure)()
         watch(vars(self))
-        with no_grad():
-            for group in self.param_groups:
-                for param in group["params"]:
-                    if (grad := param.grad) is not None:
-                        self._update(param, -grad if group.get("maximize") else grad, group)
+        in_one_batch(next((param._cell.data.device for param in self._params()), "cpu"), self._update_all)
         return loss
+
+    @no_grad()
+    def _update_all(self) -> None:
+        for group in self.param_groups:
+            maximize = group.get("maximize")
+            for param in group["params"]:
+                if (grad := param.grad) is not None:
+                    self._update(param, -grad if maximize else grad, group)
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with parameters replaced by their positions. The state is not a copy."""
@@ -171,9 +176,10 @@ def with_weight_decay(grad: Tensor, param: Tensor, group: dict[str, Any]) -> Ten
 
 def running(state: dict[str, Any], name: str, param: Tensor) -> Tensor:
     """The tensor `state[name]`, which starts as zeros."""
-    if name not in state:
-        state[name] = param.new_zeros(param.shape)
-    return state[name]  # type: ignore[no-any-return]
+    found: Tensor | None = state.get(name)
+    if found is None:
+        found = state[name] = param.new_zeros(param.shape)
+    return found
 
 
 def count_step(state: dict[str, Any]) -> int:

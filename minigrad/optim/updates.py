@@ -24,7 +24,11 @@ def update(*updates: Update) -> None:
     for target, op, others, attrs in updates:
         old = target._value
         new = execute(op, [old, *[x._value for x in others]], attrs)
-        if new.layout is old.layout and old.is_whole and (new.dtype, new.data.device) == (old.dtype, old.data.device):
+        if (
+            new.layout is old.layout is old.data.layout
+            and new.dtype is old.dtype
+            and new.data.device == old.data.device
+        ):
             target._rebind(new.data)
         else:
             target.copy_(wrap(new))
