@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -127,7 +126,8 @@ def main():
             if "mlp" in names:
                 first = measure(contestant, ["mlp"], COLD, args.node_folder)["mlp"]["first ms"]
                 samples.setdefault((contestant, FIRST), []).append(first)
-    ms = {key: statistics.median(times) for key, times in samples.items()}
+    # Other work on the machine only ever adds time, so each contestant keeps its best round.
+    ms = {key: min(times) for key, times in samples.items()}
 
     print(f"| ms | {' | '.join(contestants)} |\n|---|{'--:|' * len(contestants)}")
     for name in [*names, *[FIRST] * ("mlp" in names)]:

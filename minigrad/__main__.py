@@ -9,6 +9,7 @@ import sys
 
 import minigrad as mg
 from minigrad import plugins
+from minigrad.declare import Shader
 
 
 def describe() -> int:
@@ -25,16 +26,24 @@ def describe() -> int:
     return 0
 
 
+def _can_check(op: mg.Op) -> bool:
+    if isinstance(op, Shader) and op.examples is None:
+        print(f"skip  {op.name}: it declares no examples")
+        return False
+    return True
+
+
 def check(names: list[str]) -> int:
     """Run `check_op` on some ops, or on all."""
     failed = []
-    for name in names or mg.list_ops():
+    names = names or [name for name in mg.list_ops() if _can_check(mg.get_op(name))]
+    for name in names:
         try:
             print(f"ok    {name} (derivatives checked: {mg.testing.check_op(name)})", flush=True)
         except Exception as error:
             failed.append(name)
             print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
-    print(f"{len(names or mg.list_ops()) - len(failed)} ops passed, {len(failed)} failed", *failed)
+    print(f"{len(names) - len(failed)} ops passed, {len(failed)} failed", *failed)
     return int(bool(failed))
 
 

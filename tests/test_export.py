@@ -94,7 +94,7 @@ def test_it_is_valid_glsl_with_every_built_in_float_op(version, tmp_path):
         (lambda: nn.Softmax(dim=1), {}, "uses softmax"),
         (lambda: nn.LayerNorm(3), {}, "only linear layers and elementwise"),
         (nn.Dropout, {}, r"model.eval\(\)"),
-        (lambda: nn.Linear(3, 5000), {}, "weights are too many"),
+        (lambda: nn.Linear(3, 9000), {}, "weights are too many"),
         (lambda: lambda x: x * x[0, 0].item(), {}, "reads the numbers"),
         (nn.ReLU, {"name": "f(){} void g"}, "cannot name"),
         (nn.ReLU, {"name": "float"}, "cannot name"),

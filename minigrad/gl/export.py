@@ -25,7 +25,7 @@ from minigrad.gl.text import TYPES, definitions, identifiers, library_for, renam
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-MAX_WEIGHTS = 16384
+MAX_WEIGHTS = 32768
 _BUILT_IN = re.compile(
     r"main|radians|degrees|a?(sin|cos|tan)h?|pow|(exp|log)2?|(inverse)?sqrt|abs|sign|floor|trunc|round(Even)?|ceil|fract"
     r"|modf?|min|max|clamp|mix|(smooth)?step|is(nan|inf)|length|distance|dot|cross|normalize|faceforward|reflect|refract"

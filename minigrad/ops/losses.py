@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from minigrad.core.dtypes import Array, float32, int64
+from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
+from minigrad.gl.schedule import Schedule, window
 from minigrad.gl.text import shader_file
 from minigrad.ops.common import sample
 
@@ -29,10 +31,17 @@ def cross_entropy(x: Array, label: Array) -> Array:
     return losses
 
 
+def _launch_grad(gl: Schedule, out: Value, dy: Value, x: Value, label: Value) -> None:
+    # After a mean, dy is one number expanded: read it through its stride rather than copy it.
+    dy = window(dy)
+    bindings = {"dy": dy, "dy_start": (dy.layout.offset, *dy.layout.strides), "classes": x.shape[1], "result": out}
+    bindings |= {"x": gl.contiguous(x), "label": gl.contiguous(label)}
+    gl.launch(shader_file("cross_entropy_grad"), x.shape[0], bindings, work=16 * x.shape[1])
+
+
 @shader(
-    glsl=shader_file("cross_entropy_grad"),
+    glsl=_launch_grad,
     shape=lambda dy, x, label: x.shape,
-    uniforms=lambda dy, x, label: {"threads": x.shape[0], "classes": x.shape[1]},
     examples=lambda rng: [(sample(rng, 4), sample(rng, 4, 5), np.array([4, -1, 0, 2]))],
 )
 def cross_entropy_grad(dy: Array, x: Array, label: Array) -> Array:

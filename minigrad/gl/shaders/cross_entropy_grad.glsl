@@ -6,6 +6,7 @@ readonly buffer X { float x[]; };
 readonly buffer Label { uvec2 label[]; };
 writeonly buffer Result { float result[]; };
 uniform int threads, classes;
+uniform ivec2 dy_start;  // The offset and the stride.
 
 void main() {
     int row = int(gl_GlobalInvocationID.x);
@@ -17,6 +18,6 @@ void main() {
     for (int at = start; at < stop; at++) total += safe_exp(x[at] - top);
     for (int at = start; at < stop; at++) {
         float surplus = safe_exp(x[at] - top) / total - float(at - start == chosen);
-        result[at] = chosen >= 0 ? dy[row] * surplus : 0.0;
+        result[at] = chosen >= 0 ? dy[dy_start.x + row * dy_start.y] * surplus : 0.0;
     }
 }
