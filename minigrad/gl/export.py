@@ -25,7 +25,7 @@ from minigrad.gl.text import TYPES, definitions, identifiers, library_for, renam
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-MAX_WEIGHTS = 32768
+MAX_WEIGHTS = 16384
 _BUILT_IN = re.compile(
     r"main|radians|degrees|a?(sin|cos|tan)h?|pow|(exp|log)2?|(inverse)?sqrt|abs|sign|floor|trunc|round(Even)?|ceil|fract"
     r"|modf?|min|max|clamp|mix|(smooth)?step|is(nan|inf)|length|distance|dot|cross|normalize|faceforward|reflect|refract"
@@ -61,16 +61,11 @@ def to_glsl(
     if trace.lives:
         raise ValueError("to_glsl: the model draws random numbers, as dropout does: call model.eval() first")
 
-    writer = _Writer(x, {placeholder: cell.data for cell, placeholder in trace.initial.items()})
+    writer = _Writer(x, {placeholder: cell.data for cell, placeholder in trace.initial.items()}, max_weights)
     for call in trace.calls:
         for step in linear_steps(call) if call.op.name == "linear" else [call]:
             writer.add(step)
     writer.lines.append(f"for (int i = 0; i < {result.size}; i++) y[i] = {writer.element(result, 'i')};")
-    if writer.weights > max_weights:
-        raise ValueError(
-            f"to_glsl: {writer.weights:,} weights are too many: drivers are slow to compile more than {max_weights:,} "
-            "constants, or refuse to: train a smaller model, or raise max_weights"
-        )
     helpers = "\n".join([*map(_portable, writer.functions.sources.values()), *writer.constants()])
     if "fma" in identifiers(helpers):
         helpers = "float fma(float a, float b, float c) { return a * b + c; }\n\n" + helpers
@@ -108,18 +103,15 @@ def _position(layout: Layout, index: str) -> str:
 
 
 class _Writer:
-    """Turns each call into a loop over an array. Calls that do not depend on the input are computed at once."""
+    """Turns each call into statements that fill an array. One that does not depend on the input is computed now."""
 
-    def __init__(self, x: Data, known: dict[Data, Data]) -> None:
+    def __init__(self, x: Data, known: dict[Data, Data], max_weights: int) -> None:
         self.functions = Functions()
         self.lines: list[str] = []
-        self._known = known
+        self._known, self._max_weights = known, max_weights
         self._arrays = {x: "x"}
         self._tables: list[np.typing.NDArray[np.float32]] = []
-
-    @property
-    def weights(self) -> int:
-        return sum(table.size for table in self._tables)
+        self.weights = 0
 
     def constants(self) -> list[str]:
         """In fours, because many drivers give each element of an array a whole vec4."""
@@ -133,10 +125,19 @@ class _Writer:
     def _constant(self, x: Value) -> Value:
         return Value(self._known.get(x.data, x.data), x.layout)
 
-    def _table(self, numbers: Any) -> str:
+    def _weights(self, numbers: Any) -> Any:
         if not np.isfinite(numbers).all():
             raise ValueError("to_glsl: a weight is NaN or infinite: check the training")
-        self._tables.append(np.asarray(numbers, float32))
+        self.weights += numbers.size
+        if self.weights > self._max_weights:
+            raise ValueError(
+                f"to_glsl: {self.weights:,} or more weights are too many: drivers are slow to compile more than "
+                f"{self._max_weights:,}, or refuse to: train a smaller model, or raise max_weights"
+            )
+        return np.asarray(numbers, float32)
+
+    def _table(self, numbers: Any) -> str:
+        self._tables.append(self._weights(numbers))
         return f"w{len(self._tables) - 1}"
 
     def element(self, x: Value, index: str) -> str:
@@ -160,7 +161,10 @@ class _Writer:
         }:
             raise ValueError(f"to_glsl: the model uses {call.op.name}, but {_COVERS}")
         out, size = f"h{len(self._arrays)}", call.out.size
-        self.lines += [f"{TYPES[call.out.dtype]} {out}[{size}];", f"for (int i = 0; i < {size}; i++) {{"]
+        self.lines += [
+            f"{TYPES[call.out.dtype]} {out}[{size}];",
+            f"for (int i = 0; i < {size}; i++) {{" if is_elementwise else "{",
+        ]
         body = self._elementwise(call, out) if is_elementwise else self._linear(call, out)
         self.lines += [*(f"    {line}" for line in body), "}"]
         self._arrays[call.out.data] = out
@@ -178,19 +182,24 @@ class _Writer:
         return [f"{out}[i] = {function}({', '.join([*arguments, *map(_literal, call.attrs.values())])});"]
 
     def _linear(self, call: Call, out: str) -> list[str]:
-        """Each output is a sum of dot products, four weights at a time."""
-        (a, b), (rows, columns) = operands(call), call.out.shape
-        row, column = "0" if rows == 1 else f"i / {columns}", "i" if rows == 1 else f"i % {columns}"
+        """Each output as a sum of dot products, written out: drivers are very slow to compile a loop over a table."""
+        (a, b), columns = operands(call), call.out.shape[1]
         b = Value(b.data, b.layout.permute((1, 0)))
-        x, line, weights, unit = (a, row, b, column) if a.data in self._arrays else (b, column, a, row)
-        depth = x.shape[1]
-        fours, whole = -(-depth // 4), depth // 4
-        table = self._table(np.pad(self._constant(weights).array(), ((0, 0), (0, -depth % 4))))
+        x, table = (a, b) if a.data in self._arrays else (b, a)
+        (count, depth), weights = x.shape, self._weights(self._constant(table).array())
+        fours = [range(start, min(start + 4, depth)) for start in range(0, depth, 4)]
 
-        def term(k: str, count: int) -> str:
-            lanes = [self.element(x, f"({line} * {depth} + 4 * {k} + {lane})") for lane in range(count)]
-            four = ", ".join(lanes + ["0.0"] * (4 - count)).replace(f"(0 * {depth} + ", "(")
-            return f"{out}[i] += dot({table}[{unit} * {fours} + {k}], vec4({four}));"
+        def vector(items: list[str]) -> str:
+            return f"vec4({', '.join(items + ['0.0'] * (4 - len(items)))})"
 
-        loop = [f"for (int k = 0; k < {whole}; k++) {term('k', 4)}"] * bool(whole)
-        return [f"{out}[i] = 0.0;", *loop, *([term(str(whole), depth % 4)] if depth % 4 else [])]
+        lines = []
+        for line in range(count):
+            for n, four in enumerate(fours):
+                lines.append(f"vec4 v{line}_{n} = {vector([self.element(x, str(line * depth + k)) for k in four])};")
+            for unit, row in enumerate(weights):
+                terms = [
+                    f"dot({vector([_literal(row[k]) for k in four])}, v{line}_{n})" for n, four in enumerate(fours)
+                ]
+                position = line * columns + unit if x is a else unit * columns + line
+                lines.append(f"{out}[{position}] = {' + '.join(terms)};")
+        return lines
