@@ -9,16 +9,41 @@ from minigrad import autograd, cuda, distributed, gl, linalg, nn, optim, testing
 from minigrad.autograd.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from minigrad.checkpoint import load, save
 from minigrad.compiler.compiled import compile
-from minigrad.core.backend import Backend, device, get_default_device, register_backend, set_default_device
-from minigrad.core.base import Size, is_tensor
+from minigrad.core.backend import Backend, register_backend
+from minigrad.core.device import device, get_default_device, set_default_device
 from minigrad.core.dtypes import DType as dtype
 from minigrad.core.dtypes import bool_ as bool
 from minigrad.core.dtypes import float16, float32, float64, int8, int16, int32, int64, uint8
-from minigrad.core.op import Op, get_kernel, get_op, list_kernels, list_ops, register_kernel
+from minigrad.core.op import Op
+from minigrad.core.registry import get_kernel, get_op, list_kernels, list_ops, register_kernel
 from minigrad.core.state import settings
 from minigrad.declare import elementwise, reduction, shader
-from minigrad.ops.activations import elu, elu_grad, identity, leaky_relu, relu, relu6, sigmoid, step, tanh
-from minigrad.ops.arithmetic import (
+from minigrad.moved import keep_old_paths as _keep_old_paths
+from minigrad.ops.convert import clone, is_floating_point
+from minigrad.ops.creation import (
+    arange,
+    as_tensor,
+    eye,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    logspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from minigrad.ops.creation import zeros as empty
+from minigrad.ops.creation import zeros_like as empty_like
+from minigrad.ops.indexing.gather import gather, index_add, index_select, scatter, scatter_add
+from minigrad.ops.indexing.index import masked_select, nonzero
+from minigrad.ops.linalg.einsum import einsum
+from minigrad.ops.linalg.products import addmm, bmm, dot, matmul, mm, mv, outer
+from minigrad.ops.pointwise.activations import elu, elu_grad, identity, leaky_relu, relu, relu6, sigmoid, step, tanh
+from minigrad.ops.pointwise.arithmetic import (
     abs,
     add,
     addcdiv,
@@ -42,46 +67,8 @@ from minigrad.ops.arithmetic import (
     sub,
     trunc,
 )
-from minigrad.ops.arithmetic import clamp as clip
-from minigrad.ops.arrange import (
-    cat,
-    diag,
-    diag_embed,
-    diff,
-    flip,
-    hstack,
-    repeat_interleave,
-    roll,
-    stack,
-    tile,
-    trace,
-    tril,
-    triu,
-    vstack,
-)
-from minigrad.ops.arrange import cat as concat
-from minigrad.ops.arrange import cat as concatenate
-from minigrad.ops.convert import clone, is_floating_point
-from minigrad.ops.creation import (
-    arange,
-    as_tensor,
-    eye,
-    from_numpy,
-    full,
-    full_like,
-    linspace,
-    logspace,
-    meshgrid,
-    ones,
-    ones_like,
-    tensor,
-    zeros,
-    zeros_like,
-)
-from minigrad.ops.creation import zeros as empty
-from minigrad.ops.creation import zeros_like as empty_like
-from minigrad.ops.einsum import einsum
-from minigrad.ops.functions import (
+from minigrad.ops.pointwise.arithmetic import clamp as clip
+from minigrad.ops.pointwise.functions import (
     acos,
     asin,
     atan,
@@ -105,10 +92,7 @@ from minigrad.ops.functions import (
     square,
     tan,
 )
-from minigrad.ops.gather import gather, index_add, index_select, scatter, scatter_add
-from minigrad.ops.index import masked_select, nonzero
-from minigrad.ops.linalg import addmm, bmm, dot, matmul, mm, mv, outer
-from minigrad.ops.logic import (
+from minigrad.ops.pointwise.logic import (
     allclose,
     bitwise_and,
     bitwise_not,
@@ -133,7 +117,6 @@ from minigrad.ops.logic import (
     ne,
     where,
 )
-from minigrad.ops.order import argmax, argmin, argsort, max, median, min, sort, topk
 from minigrad.ops.random import (
     Generator,
     bernoulli,
@@ -150,10 +133,43 @@ from minigrad.ops.random import (
     randperm,
     set_rng_state,
 )
-from minigrad.ops.reduce import all, amax, amin, any, cdist, count_nonzero, logsumexp, mean, norm, prod, std, sum, var
-from minigrad.ops.scan import cumprod, cumsum
-from minigrad.ops.softmax import log_softmax, softmax
-from minigrad.ops.views import (
+from minigrad.ops.reductions.order import argmax, argmin, argsort, max, median, min, sort, topk
+from minigrad.ops.reductions.reduce import (
+    all,
+    amax,
+    amin,
+    any,
+    cdist,
+    count_nonzero,
+    logsumexp,
+    mean,
+    norm,
+    prod,
+    std,
+    sum,
+    var,
+)
+from minigrad.ops.reductions.scan import cumprod, cumsum
+from minigrad.ops.reductions.softmax import log_softmax, softmax
+from minigrad.ops.shape.arrange import (
+    cat,
+    diag,
+    diag_embed,
+    diff,
+    flip,
+    hstack,
+    repeat_interleave,
+    roll,
+    stack,
+    tile,
+    trace,
+    tril,
+    triu,
+    vstack,
+)
+from minigrad.ops.shape.arrange import cat as concat
+from minigrad.ops.shape.arrange import cat as concatenate
+from minigrad.ops.shape.views import (
     chunk,
     diagonal,
     flatten,
@@ -171,10 +187,11 @@ from minigrad.ops.views import (
     unflatten,
     unsqueeze,
 )
-from minigrad.ops.views import expand as broadcast_to
-from minigrad.ops.views import transpose as swapaxes
+from minigrad.ops.shape.views import expand as broadcast_to
+from minigrad.ops.shape.views import transpose as swapaxes
 from minigrad.plugins import load_plugins as _load_plugins
 from minigrad.profiler import profile
+from minigrad.tape.base import Size, is_tensor
 
 __version__ = "0.1.0"
 
@@ -216,4 +233,5 @@ __all__ = [  # noqa: RUF022
 ]
 # fmt: on
 
+_keep_old_paths()
 _load_plugins()

@@ -14,10 +14,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import Array
 from minigrad.nn import Parameter
 from minigrad.ops.creation import tensor
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 __all__ = ["load", "save"]

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.base import TensorBase
-from minigrad.core.convert import NUMBERS, as_operand, as_operands, common_dtype
 from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, default_float, float32, int64
 from minigrad.core.layout import Dims, Shape, as_dims, broadcast
-from minigrad.core.op import Attrs, Kernel, Op, Rule, register
-from minigrad.core.tape import apply
+from minigrad.core.op import Attrs, Kernel, Op, Rule
+from minigrad.core.registry import register
 from minigrad.core.value import Value
-from minigrad.gl.elementwise import ElementwiseKernel
-from minigrad.gl.reduce import Formulas, ReductionKernel
-from minigrad.gl.whole import WholeShader
+from minigrad.gl.codegen.elementwise import ElementwiseKernel
+from minigrad.gl.codegen.reduce import Formulas, ReductionKernel
+from minigrad.gl.codegen.whole import WholeShader
+from minigrad.tape.apply import apply
+from minigrad.tape.base import TensorBase
+from minigrad.tape.operands import NUMBERS, as_operand, as_operands, common_dtype
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor

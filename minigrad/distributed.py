@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.gl.context import Context
+from minigrad.gl.drivers.opengl.context import Context
 from minigrad.utils.data import Sampler
 
 if TYPE_CHECKING:

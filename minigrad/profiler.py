@@ -13,8 +13,8 @@ from typing_extensions import Self
 
 from minigrad.core.dispatch import Work, hooks
 from minigrad.core.value import Data
-from minigrad.gl.memory import pool
-from minigrad.gl.profiling import timed
+from minigrad.gl.drivers.opengl.memory import pool
+from minigrad.gl.drivers.opengl.profiling import timed
 
 
 @dataclass

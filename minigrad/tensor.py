@@ -11,33 +11,21 @@ from typing import Any, overload
 import numpy as np
 from typing_extensions import Self
 
-from minigrad.core import backward, dtypes
-from minigrad.core.base import Cell, Size, TensorBase
-from minigrad.core.convert import NUMBERS
+from minigrad.core import dtypes
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.layout import as_dim
-from minigrad.core.node import Node
 from minigrad.core.state import state
-from minigrad.ops import (
-    activations,
-    arithmetic,
-    arrange,
-    convert,
-    creation,
-    functions,
-    gather,
-    index,
-    linalg,
-    logic,
-    order,
-    random,
-    reduce,
-    scan,
-    softmax,
-    views,
-    write,
-)
-from minigrad.ops.write import in_place, view_in_place
+from minigrad.ops import convert, creation, random
+from minigrad.ops.indexing import gather, index
+from minigrad.ops.linalg import products as linalg
+from minigrad.ops.pointwise import activations, arithmetic, functions, logic
+from minigrad.ops.reductions import order, reduce, scan, softmax
+from minigrad.ops.shape import arrange, views, write
+from minigrad.ops.shape.write import in_place, view_in_place
+from minigrad.tape import backward
+from minigrad.tape.base import Cell, Size, TensorBase
+from minigrad.tape.node import Node
+from minigrad.tape.operands import NUMBERS
 
 Method = Callable[..., "Tensor"]
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd.checks import GradientError, compare_gradients, first_derivatives
-from minigrad.core.backend import as_device
+from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType, bool_, float32, float64, int64
-from minigrad.core.op import Op, get_op
+from minigrad.core.op import Op
+from minigrad.core.registry import get_op
 from minigrad.core.state import Override, settings
 from minigrad.declare import Elementwise, Reduction
 from minigrad.ops.creation import tensor

@@ -1,6 +1,8 @@
 """The tests need OpenGL: nothing falls back to NumPy, and small tensors are not handed to it."""
 
+import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -89,3 +91,22 @@ def run_python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def mpiexec(monkeypatch):
+    """The command that starts two ranks on this machine. CI must have MPI; a plain checkout skips."""
+    if not os.environ.get("CI") and not (shutil.which("mpiexec") and importlib.util.find_spec("mpi4py")):
+        pytest.skip("needs mpiexec and mpi4py")
+    open_mpi = {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,vader",
+        "OMPI_MCA_oob_tcp_if_include": "lo",
+    }
+    for name, value in open_mpi.items():
+        monkeypatch.setenv(name, value)
+    return ["mpiexec", "-n", "2"]

@@ -19,9 +19,10 @@ import moderngl
 import numpy as np
 
 from minigrad.core.op import Registry
-from minigrad.gl import launcher, memory, program, texels
+from minigrad.gl import executable as launcher
 from minigrad.gl.backend import backend
-from minigrad.gl.context import driver
+from minigrad.gl.drivers.opengl import memory, program, texels
+from minigrad.gl.drivers.opengl.context import driver
 
 MINIMUM_LIMITS = {"max_block_bytes": 2**24, "max_blocks": 8, "max_groups": 65_535, "max_texels": 65_536}
 ALIGNMENT = 256

@@ -4,6 +4,6 @@ from minigrad.autograd import functional
 from minigrad.autograd.checks import gradcheck, gradgradcheck
 from minigrad.autograd.debugging import detect_anomaly, graph
 from minigrad.autograd.function import Function
-from minigrad.core.backward import backward, grad
+from minigrad.tape.backward import backward, grad
 
 __all__ = ["Function", "backward", "detect_anomaly", "functional", "grad", "gradcheck", "gradgradcheck", "graph"]

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd.modes import enable_grad
-from minigrad.core.backward import as_tuple, grad
-from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import Array, float64
 from minigrad.core.state import Override
-from minigrad.ops.arithmetic import mul
 from minigrad.ops.creation import tensor
+from minigrad.ops.pointwise.arithmetic import mul
 from minigrad.ops.random import get_rng_state, set_rng_state
+from minigrad.tape.backward import as_tuple, grad
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 RELATIVE = 2e-3  # Far above float32's rounding, and far below a wrong formula.

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.backward import AnomalyError, as_tuple
 from minigrad.core.dispatch import Work, hooks
-from minigrad.core.node import reachable, users_line
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value
+from minigrad.tape.backward import AnomalyError, as_tuple
+from minigrad.tape.node import reachable, users_line
 from minigrad.tensor import Tensor
 
 

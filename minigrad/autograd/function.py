@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.core.base import is_tensor, wrap
 from minigrad.core.layout import expands_to
-from minigrad.core.node import Node
 from minigrad.core.state import Override, state
 from minigrad.core.value import Value
+from minigrad.tape.base import is_tensor, wrap
+from minigrad.tape.node import Node
 from minigrad.tensor import Tensor
 
 

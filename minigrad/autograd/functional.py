@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.autograd.modes import enable_grad
-from minigrad.core.backward import as_tuple, grad
-from minigrad.core.base import is_tensor
-from minigrad.ops.arrange import stack
 from minigrad.ops.creation import ones_like, zeros_like
+from minigrad.ops.shape.arrange import stack
+from minigrad.tape.backward import as_tuple, grad
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vjp"]

@@ -11,10 +11,10 @@ from minigrad.compiler.guards import Guard
 from minigrad.compiler.recording import Recording
 from minigrad.compiler.surroundings import Surroundings
 from minigrad.compiler.trees import leaves, map_tensors, outline, same
-from minigrad.core.node import users_line
 from minigrad.core.state import Override
-from minigrad.core.trace import KEYS, Trace, look_up, put, restore
 from minigrad.core.value import CaptureError, Data
+from minigrad.graph.trace import KEYS, Trace, look_up, put, restore
+from minigrad.tape.node import users_line
 from minigrad.tensor import Tensor
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]

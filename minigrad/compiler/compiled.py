@@ -18,11 +18,11 @@ from minigrad.compiler.capture import Arguments, capture
 from minigrad.compiler.plan import Plan
 from minigrad.compiler.recording import Recording
 from minigrad.compiler.trees import outline
-from minigrad.core.base import wrap
 from minigrad.core.op import Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, from_array
 from minigrad.nn import Module
+from minigrad.tape.base import wrap
 from minigrad.tensor import Tensor
 
 AnyModule = TypeVar("AnyModule", bound=Module)

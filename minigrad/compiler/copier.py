@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from minigrad.core.base import Cell
-from minigrad.core.node import Node
 from minigrad.core.value import Data, Value
+from minigrad.tape.base import Cell
+from minigrad.tape.node import Node
 from minigrad.tensor import Tensor
 
 Source = tuple[Any, Any, Any]  # A tensor, its cell and its node.

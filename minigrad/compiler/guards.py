@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad.compiler.trees import same
-from minigrad.core.base import TensorBase, is_tensor
-from minigrad.core.trace import KEYS, MISSING, Mapping, Trace, look_up
+from minigrad.graph.trace import KEYS, MISSING, Mapping, Trace, look_up
+from minigrad.tape.base import TensorBase, is_tensor
 from minigrad.tensor import Tensor
 
 

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from minigrad.compiler.fuse import Fuser, Group, without_dead_calls
-from minigrad.core.backend import Call, Runner
+from minigrad.core.backend import Runner
 from minigrad.core.cpu import cpu
 from minigrad.core.dispatch import hooks, observed
+from minigrad.core.op import Call
 from minigrad.core.value import Data
 from minigrad.gl.source import source_of_calls
+from minigrad.graph.fusion import Fuser, Group, without_dead_calls
 
 
 @dataclass

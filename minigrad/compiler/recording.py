@@ -7,10 +7,10 @@ from typing import Any
 from minigrad.compiler.guards import Guard
 from minigrad.compiler.plan import Plan
 from minigrad.compiler.template import Template, UnrepeatableError, new_nodes, tensors_of
-from minigrad.core.base import Cell
-from minigrad.core.node import Node, reachable
-from minigrad.core.trace import Trace, restore
 from minigrad.core.value import Data, Value
+from minigrad.graph.trace import Trace, restore
+from minigrad.tape.base import Cell
+from minigrad.tape.node import Node, reachable
 
 
 class Recording:

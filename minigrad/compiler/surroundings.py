@@ -15,11 +15,11 @@ import numpy as np
 
 from minigrad.compiler.bytecode import mentions
 from minigrad.compiler.trees import is_plain, same
-from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import Array
 from minigrad.core.op import Op
-from minigrad.core.trace import KEYS, MISSING, Trace, Watched, look_up, watch
+from minigrad.graph.trace import KEYS, MISSING, Trace, Watched, look_up, watch
 from minigrad.nn import Module
+from minigrad.tape.base import is_tensor
 
 MAX_ITEMS = 256  # A longer list or dict is taken for data, and is not looked into.
 MAX_ARRAY_BYTES = 2**18

@@ -8,11 +8,11 @@ from typing import Any
 
 from minigrad.compiler.copier import Copier, Source
 from minigrad.compiler.trees import is_plain, map_tensors, same
-from minigrad.core.base import Cell, is_tensor, new_tensor
-from minigrad.core.node import Node, reachable
-from minigrad.core.tape import OpNode
-from minigrad.core.trace import KEYS, MISSING, Mapping, Trace, look_up, put
 from minigrad.core.value import Data
+from minigrad.graph.trace import KEYS, MISSING, Mapping, Trace, look_up, put
+from minigrad.tape.apply import OpNode
+from minigrad.tape.base import Cell, is_tensor, new_tensor
+from minigrad.tape.node import Node, reachable
 from minigrad.tensor import Tensor
 
 Write = tuple[Mapping, Any, Any]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.base import is_tensor
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 PLAIN = (type(None), bool, int, float, str, bytes, range, enum.Enum, np.generic, np.dtype)

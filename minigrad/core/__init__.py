@@ -1,1 +1,1 @@
-"""What every op passes through: values, the registry, dispatch and the tape. Private."""
+"""Values, ops and dispatch: what runs a kernel. It knows no Tensor."""

@@ -1,37 +1,17 @@
-"""Backends, which hold data and run kernels, and the devices named after them."""
+"""Backends, which hold data and run kernels."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from minigrad.core.dtypes import Array, DType
-from minigrad.core.state import State, state
+from minigrad.core.op import Call
 from minigrad.core.value import Data, Value, frozen
 
-if TYPE_CHECKING:
-    from minigrad.core.op import Op
-
 Runner = Callable[[list[Data]], list[Data]]
-
-
-@dataclass(slots=True, eq=False)
-class Call:
-    """One use of an op. `out` describes the result, and is a placeholder until a backend has run the call."""
-
-    op: Op
-    inputs: Sequence[Value]
-    attrs: dict[str, Any]
-    out: Value
-
-    def on(self, blocks: Sequence[Data]) -> Call:
-        """The same call on other data."""
-        inputs = [Value(data, value.layout) for data, value in zip(blocks, self.inputs, strict=True)]
-        return Call(self.op, inputs, self.attrs, Value(self.out.data.placeholder()))
 
 
 class Backend:
@@ -102,49 +82,3 @@ def register_backend(backend: Backend) -> None:
     if backend.name in BACKENDS.keys() & {"gl", "cpu"}:
         raise ValueError(f"register_backend: {backend.name!r} is built in: choose another name")
     BACKENDS[backend.name] = backend
-
-
-class device(str):  # noqa: N801
-    """Where a tensor lives: "gl", "cpu" or the name of a registered backend. It equals that string."""
-
-    __slots__ = ()
-
-    def __new__(cls, type: str) -> device:
-        """Check the name."""
-        if type not in BACKENDS:
-            raise RuntimeError(f"device: there is no device {type!r}: choose from {sorted(BACKENDS)}")
-        return super().__new__(cls, type)
-
-    @property
-    def type(self) -> str:
-        """The name, as in PyTorch."""
-        return str(self)
-
-    def __repr__(self) -> str:
-        return f"device(type={str(self)!r})"
-
-
-def as_device(name: str | None) -> str:
-    """The started device that `name` or the settings ask for."""
-    name = state.device if name is None else name
-    if name == "auto":
-        try:
-            return as_device("gl")
-        except RuntimeError as error:
-            if State.device == "auto":
-                State.device = "cpu"
-                warnings.warn(f"minigrad runs on the CPU. {error}", RuntimeWarning, stacklevel=2)
-            return "cpu"
-    backend = BACKENDS.get(name) or BACKENDS[device(name)]
-    backend.start()
-    return backend.name
-
-
-def get_default_device() -> device:
-    """The device of new tensors. Asking starts OpenGL, unless the default is "cpu"."""
-    return device(as_device(None))
-
-
-def set_default_device(name: str) -> None:
-    """Put new tensors on this device, in every thread."""
-    State.device = as_device(name)

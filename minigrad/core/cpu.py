@@ -6,7 +6,8 @@ import contextvars
 
 import numpy as np
 
-from minigrad.core.backend import Backend, Call, register_backend
+from minigrad.core.backend import Backend, register_backend
+from minigrad.core.op import Call
 from minigrad.core.value import Data, frozen
 
 # Infinities and NaNs are results, as they are in a shader. This is np.errstate at a tenth of the cost.

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from minigrad.core.backend import BACKENDS, Backend, Call
-from minigrad.core.base import write_lock
+from minigrad.core.backend import BACKENDS, Backend
 from minigrad.core.cpu import cpu
-from minigrad.core.op import Attrs, Op, Registry
+from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, frozen
+from minigrad.tape.base import write_lock
 
 Result = TypeVar("Result")
 Work = Callable[[], list[Data]]

@@ -106,6 +106,11 @@ def contiguous(shape: Shape) -> Layout:
     return Layout(tuple(shape), tuple(math.prod(shape[d + 1 :]) for d in range(len(shape))))
 
 
+def ceil_div(count: int, size: int) -> int:
+    """How many groups of `size` it takes to hold `count` things."""
+    return (count + size - 1) // size
+
+
 def replaced(items: tuple[int, ...], position: int, item: int) -> tuple[int, ...]:
     """A copy of `items` with one of them changed."""
     return (*items[:position], item, *items[position + 1 :])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
-    from minigrad.core.trace import Trace
+    from minigrad.graph.trace import Trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

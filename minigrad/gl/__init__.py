@@ -1,10 +1,10 @@
 """The OpenGL backend, and what it can share with a graphics application."""
 
-from minigrad.gl.context import attach, info, is_available, synchronize
+from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.drivers.opengl.context import attach, info, is_available, synchronize
+from minigrad.gl.drivers.opengl.memory import empty_cache, memory_allocated, memory_cached
 from minigrad.gl.export import to_glsl
 from minigrad.gl.interop import from_buffer, from_texture, to_buffer, to_texture
-from minigrad.gl.memory import empty_cache, memory_allocated, memory_cached
-from minigrad.gl.schedule import Schedule
 from minigrad.gl.source import source
 
 __all__ = [

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minigrad.core.backend import Backend, Call, register_backend
+from minigrad.core.backend import Backend, register_backend
 from minigrad.core.dtypes import Array
+from minigrad.core.op import Call
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value
 from minigrad.gl import faults
-from minigrad.gl.context import Context, driver, on_context
-from minigrad.gl.elementwise import ElementwiseKernel
-from minigrad.gl.launcher import Executable, resident
-from minigrad.gl.memory import WIDTHS, download, refuse_huge
-from minigrad.gl.program import ShaderError
-from minigrad.gl.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
-from minigrad.gl.text import identifiers
+from minigrad.gl.codegen.elementwise import ElementwiseKernel
+from minigrad.gl.codegen.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
+from minigrad.gl.codegen.text import identifiers
+from minigrad.gl.drivers.opengl.context import Context, driver, on_context
+from minigrad.gl.drivers.opengl.memory import WIDTHS, download, refuse_huge
+from minigrad.gl.drivers.opengl.program import ShaderError
+from minigrad.gl.executable import Executable, resident
 
 MAX_CACHED_CALLS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.

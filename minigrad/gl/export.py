@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.backend import Call
-from minigrad.core.base import is_tensor, wrap
 from minigrad.core.cpu import cpu
 from minigrad.core.dtypes import bool_, float32
 from minigrad.core.layout import Layout
+from minigrad.core.op import Call
 from minigrad.core.state import Override
-from minigrad.core.trace import Trace
 from minigrad.core.value import CaptureError, Data, Value, from_array
-from minigrad.gl import snippet
-from minigrad.gl.elementwise import ElementwiseKernel, Functions, kernel_of
-from minigrad.gl.matmul import linear_steps, operands
-from minigrad.gl.text import TYPES, definitions, identifiers, library_for, rename
+from minigrad.gl.codegen import snippet
+from minigrad.gl.codegen.elementwise import ElementwiseKernel, Functions, kernel_of
+from minigrad.gl.codegen.text import TYPES, definitions, identifiers, library_for, rename
+from minigrad.graph.trace import Trace
+from minigrad.ops.linalg.matmul_kernel import linear_steps, operands
+from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor

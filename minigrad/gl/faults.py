@@ -8,9 +8,9 @@ import numpy as np
 
 from minigrad.core.dtypes import int64
 from minigrad.core.value import Data, Value
-from minigrad.gl.memory import Lease, download, upload
-from minigrad.gl.schedule import Launch
-from minigrad.gl.text import rename, shader_file
+from minigrad.gl.codegen.schedule import Launch
+from minigrad.gl.codegen.text import rename, shader_file
+from minigrad.gl.drivers.opengl.memory import Lease, download, upload
 
 # Bind this to report a fault: its code, the offending number, and the bound that the number broke.
 REPORT = Value(Data((3,), int64, "gl"))
@@ -31,7 +31,7 @@ def code_for(error: type[Exception], message: str) -> int:
 def guard_loops(op: str, launch: Launch) -> Launch:
     """The launch, made to report if llvmpipe cuts one of its loops short."""
     message = f"{op}: its shader loops more than 65,535 times, where llvmpipe stops: split the work into launches"
-    source = rename(launch.source, {"main": "guarded_main"}) + shader_file("loop_guard")
+    source = rename(launch.source, {"main": "guarded_main"}) + shader_file(__file__, "loop_guard")
     bindings = {"guard_report": REPORT, "guard_two": 2, "guard_code": code_for(RuntimeError, message)}
     return launch._replace(source=source, bindings=launch.bindings | bindings)
 

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import moderngl
 
-from minigrad.core.base import is_tensor, wrap
 from minigrad.core.dtypes import DType, as_dtype, float32, int64
 from minigrad.core.layout import Shape, as_ints
-from minigrad.core.op import get_op
+from minigrad.core.registry import get_op
 from minigrad.core.state import state
 from minigrad.core.value import CaptureError, Data, Value
 from minigrad.gl.backend import backend
-from minigrad.gl.context import Context, driver, on_context
-from minigrad.gl.launcher import Executable, resident
-from minigrad.gl.memory import padded_bytes, pool
-from minigrad.gl.schedule import Schedule
-from minigrad.gl.text import shader_file
+from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.text import shader_file
+from minigrad.gl.drivers.opengl.context import Context, driver, on_context
+from minigrad.gl.drivers.opengl.memory import padded_bytes, pool
+from minigrad.gl.executable import Executable, resident
+from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -89,7 +89,7 @@ def _convert_bytes(direction: str, data: Data, shape: Shape) -> Data:
     x, result = data.placeholder(), Data(shape, float32, "gl")
     gl = Schedule(get_op("clone"), set())
     bindings = {"x": Value(x), "result": Value(result)}
-    gl.launch(shader_file("bytes", **_BYTES[direction]), min(x.size, result.size), bindings)
+    gl.launch(shader_file(__file__, "bytes", **_BYTES[direction]), min(x.size, result.size), bindings)
     return Executable(direction, gl, [x], [result], backend)([data])[0]
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.backend import Call
-from minigrad.core.base import wrap
-from minigrad.core.convert import to_array
 from minigrad.core.dispatch import backend_for
 from minigrad.core.dtypes import bool_, float32
-from minigrad.core.op import Op, get_op
+from minigrad.core.op import Call, Op
+from minigrad.core.registry import get_op
 from minigrad.core.state import Override
-from minigrad.core.trace import Trace
 from minigrad.core.value import Data, from_array
 from minigrad.gl.backend import backend, schedule_for
-from minigrad.gl.program import complete
+from minigrad.gl.drivers.opengl.program import complete
+from minigrad.graph.trace import Trace
+from minigrad.tape.base import wrap
+from minigrad.tape.operands import to_array
 
 
 def source_of_calls(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:

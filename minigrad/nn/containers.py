@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar, overload
 
 from typing_extensions import Self
 
-from minigrad.core.base import is_tensor
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
+from minigrad.tape.base import is_tensor
 
 Entry = TypeVar("Entry", Module, Parameter)
 

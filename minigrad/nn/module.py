@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 from typing_extensions import Self
 
 from minigrad.autograd.modes import no_grad
-from minigrad.core.base import is_tensor
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
-from minigrad.core.trace import watch
+from minigrad.graph.trace import watch
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.convert import parse_to
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Hook, Tensor
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minigrad.core.base import is_tensor
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 

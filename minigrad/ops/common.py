@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from minigrad.core.base import TensorBase
 from minigrad.core.dtypes import Array, DType, bool_, float32, int64
 from minigrad.core.op import Op
 from minigrad.core.state import Function
+from minigrad.tape.base import TensorBase
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -29,7 +29,7 @@ def any_dtype(glsl: str) -> dict[DType, str]:
     return dict.fromkeys((float32, int64, bool_), glsl)
 
 
-def flat_in(op: Op, *inputs: str) -> None:
+def zero_gradient(op: Op, *inputs: str) -> None:
     """Declare that the gradient for these inputs is zero."""
     for input in inputs:
         op.gradient(input)(lambda grad: grad.new_zeros(()).expand(grad.shape))

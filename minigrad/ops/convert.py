@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from minigrad.core.backend import BACKENDS, as_device
-from minigrad.core.base import is_tensor
+from minigrad.core.backend import BACKENDS
+from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType, as_dtype, bool_, float32, int64
 from minigrad.core.state import state
-from minigrad.core.tape import apply
 from minigrad.declare import elementwise, shader
 from minigrad.ops.common import any_dtype, public, sample
+from minigrad.tape.apply import apply
+from minigrad.tape.base import is_tensor
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from typing_extensions import Unpack
 
-from minigrad.core.backend import as_device
-from minigrad.core.base import Size, is_tensor, wrap
-from minigrad.core.convert import NUMBERS, scalar, to_array
+from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType, as_dtype, default_float, dtype_of_number, int64
 from minigrad.core.layout import Shape, as_ints
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
 from minigrad.ops.convert import clone, pinned, to
-from minigrad.ops.views import expand
+from minigrad.ops.shape.views import expand
+from minigrad.tape.base import Size, is_tensor, wrap
+from minigrad.tape.operands import NUMBERS, scalar, to_array
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor

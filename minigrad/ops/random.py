@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from typing_extensions import Self, Unpack
 
-from minigrad.core.base import is_tensor, wrap
-from minigrad.core.convert import scalar
 from minigrad.core.dtypes import Array, DType, default_float, float32, int64
 from minigrad.core.layout import Shape, broadcast
-from minigrad.core.trace import live
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.schedule import Schedule, halves, part, reachable, window
-from minigrad.gl.text import shader_file
-from minigrad.ops.arithmetic import add, mul
-from minigrad.ops.arrange import cat
-from minigrad.ops.checks import forbid
+from minigrad.gl.codegen.schedule import Schedule, halves, part, reachable, window
+from minigrad.gl.codegen.text import shader_file
+from minigrad.graph.trace import live
 from minigrad.ops.common import public
 from minigrad.ops.creation import Options, as_shape, construct
-from minigrad.ops.write import assign
+from minigrad.ops.indexing.checks import forbid
+from minigrad.ops.pointwise.arithmetic import add, mul
+from minigrad.ops.shape.arrange import cat
+from minigrad.ops.shape.write import assign
+from minigrad.tape.base import is_tensor, wrap
+from minigrad.tape.operands import scalar
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -97,7 +97,7 @@ def _launch(gl: Schedule, out: Value, key: Value, *, shape: Shape) -> None:
         return
     result = window(flat)
     bindings = {"key": key, "result": result, "first": flat.layout.offset, "offset": result.layout.offset // 4}
-    gl.launch(shader_file("uniform"), -(-out.size // 4), bindings, work=4)
+    gl.launch(shader_file(__file__, "uniform"), -(-out.size // 4), bindings, work=4)
 
 
 def _scramble(x: Array) -> Array:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from minigrad.core.convert import live_numbers
 from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
 from minigrad.optim.updates import Update, update
+from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
 __all__ = ["Adam", "AdamW"]

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from minigrad.autograd.modes import enable_grad, no_grad
-from minigrad.core.base import is_tensor
 from minigrad.core.dispatch import in_one_batch
-from minigrad.core.trace import Watched, watch
+from minigrad.graph.trace import Watched, watch
 from minigrad.optim.kernels import optim_blend
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 __all__ = ["Optimizer"]

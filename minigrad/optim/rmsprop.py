@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from minigrad.core.convert import live_numbers
 from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
 from minigrad.optim.updates import update
+from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
 __all__ = ["RMSprop"]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 
-from minigrad.core.backend import Call
-from minigrad.core.base import wrap
 from minigrad.core.dispatch import execute, hooks, observed
 from minigrad.core.dtypes import float32
-from minigrad.core.op import Attrs, Op
+from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value
 from minigrad.gl.backend import backend
+from minigrad.tape.base import wrap
 from minigrad.tensor import Tensor
 
 Update = tuple[Tensor, Op, list[Tensor], Attrs]

@@ -36,7 +36,7 @@ from minigrad.nn.functional.pooling import (
     max_pool1d,
     max_pool2d,
 )
-from minigrad.ops.linalg import linear
+from minigrad.ops.linalg.products import linear
 
 __all__ = [
     "adaptive_avg_pool1d",

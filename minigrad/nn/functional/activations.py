@@ -6,7 +6,7 @@ import math
 import warnings
 from typing import Any
 
-from minigrad.ops import activations as ops
+from minigrad.ops.pointwise import activations as ops
 from minigrad.tensor import Tensor
 
 

@@ -6,10 +6,10 @@ import math
 
 from minigrad.core.dtypes import bool_, float32
 from minigrad.nn.functional.activations import delivered
-from minigrad.ops.checks import checked_index
 from minigrad.ops.creation import positions
+from minigrad.ops.indexing.checks import checked_index
+from minigrad.ops.indexing.rows import take_rows
 from minigrad.ops.random import rand
-from minigrad.ops.rows import take_rows
 from minigrad.tensor import Tensor
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from minigrad.nn.functional.losses import reduced, require_tensors
-from minigrad.ops import losses as ops
-from minigrad.ops.checks import checked_index
-from minigrad.ops.rows import pick
-from minigrad.ops.softmax import SHORT
+from minigrad.ops.indexing.checks import checked_index
+from minigrad.ops.indexing.rows import pick
+from minigrad.ops.reductions import losses as ops
+from minigrad.ops.reductions.softmax import SHORT
 from minigrad.tensor import Tensor
 
 FEW = 2**20  # Up to this many logits, launches cost more than arithmetic, so one kernel does the whole loss.

@@ -6,7 +6,7 @@ import math
 
 from minigrad.core.layout import Shape
 from minigrad.nn.functional.geometry import Sizes, as_images, like_input, per_axis, planar, slide, spans
-from minigrad.ops.patches import Windows, fold, unfold
+from minigrad.ops.linalg.patches import Windows, fold, unfold
 from minigrad.tensor import Tensor
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from minigrad.core.base import is_tensor
 from minigrad.core.layout import Shape, as_ints
-from minigrad.ops.patches import Windows
+from minigrad.ops.linalg.patches import Windows
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 Sizes = int | Sequence[int]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import warnings
 
-from minigrad.core.base import is_tensor
 from minigrad.core.layout import broadcast, expands_to
 from minigrad.nn.functional.activations import logsigmoid
-from minigrad.ops import losses as ops
-from minigrad.ops.checks import forbid
+from minigrad.ops.indexing.checks import forbid
+from minigrad.ops.reductions import losses as ops
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from minigrad.core.dtypes import Array
 from minigrad.nn.functional.geometry import Sizes, as_images, like_input, per_axis, slide
-from minigrad.ops.arrange import stack
 from minigrad.ops.creation import positions
-from minigrad.ops.patches import Windows, unfold
+from minigrad.ops.linalg.patches import Windows, unfold
+from minigrad.ops.shape.arrange import stack
 from minigrad.tensor import Tensor
 
 

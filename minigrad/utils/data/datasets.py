@@ -8,8 +8,8 @@ from typing import Any, Generic
 
 import numpy as np
 
-from minigrad.core.base import is_tensor
 from minigrad.ops.random import Generator
+from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 from minigrad.utils.data.samplers import Item, host_random
 

@@ -7,10 +7,10 @@ from typing import Any, Generic
 
 import numpy as np
 
-from minigrad.core.base import is_tensor
-from minigrad.ops.arrange import stack
 from minigrad.ops.creation import tensor
 from minigrad.ops.random import Generator
+from minigrad.ops.shape.arrange import stack
+from minigrad.tape.base import is_tensor
 from minigrad.utils.data.datasets import Dataset, IterableDataset, Subset, TensorDataset
 from minigrad.utils.data.samplers import BatchSampler, Item, RandomSampler, SequentialSampler, check_count, in_batches
 

@@ -1,0 +1,1 @@
+"""From calls to GLSL and launches. It imports no driver."""

@@ -1,0 +1,1 @@
+"""OpenGL 4.3, through moderngl."""

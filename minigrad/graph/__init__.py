@@ -1,0 +1,1 @@
+"""Kernels that are listed instead of run: the queue, fusion and plans."""

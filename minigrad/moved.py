@@ -1,0 +1,54 @@
+"""Pickles name functions and classes by module. This lets them be found where a release had them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+import types
+from typing import Any
+
+# A module of release 0.1.0, and the module that now has the names which it lost.
+MOVED = {
+    "core.backend": "core.device",
+    "core.backward": "tape.backward",
+    "core.base": "tape.base",
+    "core.op": "core.registry",
+    "core.trace": "graph.trace",
+    "gl.context": "gl",
+    "gl.memory": "gl",
+    "gl.schedule": "gl",
+    "ops.activations": "ops.pointwise.activations",
+    "ops.arithmetic": "ops.pointwise.arithmetic",
+    "ops.arrange": "ops.shape.arrange",
+    "ops.checks": "ops.indexing.checks",
+    "ops.einsum": "ops.linalg.einsum",
+    "ops.functions": "ops.pointwise.functions",
+    "ops.gather": "ops.indexing.gather",
+    "ops.index": "ops.indexing.index",
+    "ops.linalg": "ops.linalg.products",
+    "ops.logic": "ops.pointwise.logic",
+    "ops.losses": "ops.reductions.losses",
+    "ops.order": "ops.reductions.order",
+    "ops.patches": "ops.linalg.patches",
+    "ops.reduce": "ops.reductions.reduce",
+    "ops.rows": "ops.indexing.rows",
+    "ops.scan": "ops.reductions.scan",
+    "ops.softmax": "ops.reductions.softmax",
+    "ops.views": "ops.shape.views",
+    "ops.write": "ops.shape.write",
+}
+
+
+def keep_old_paths() -> None:
+    """Make each old module importable, and send the names that it lacks on to the new one."""
+    for old, new in MOVED.items():
+        path = f"minigrad.{old}"
+        module = sys.modules.setdefault(path, types.ModuleType(path))
+        vars(module)["__getattr__"] = functools.partial(_find, f"minigrad.{new}")
+
+
+def _find(path: str, name: str) -> Any:
+    if name.startswith("__"):  # Tools that walk sys.modules must not take the old module for the new one.
+        raise AttributeError(name)
+    return getattr(importlib.import_module(path), name)

@@ -1,0 +1,172 @@
+"""The four kernels behind all indexing by tensors: take, put and add rows, and pick along a dimension.
+
+Their indices have passed `checked_index`. A negative one touches nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import Array, float32, int64
+from minigrad.core.layout import Shape, around
+from minigrad.core.value import Value
+from minigrad.declare import elementwise, shader
+from minigrad.gl.codegen.schedule import ALIGNMENT, Schedule, fits, halves, part, window
+from minigrad.gl.codegen.text import TYPES, shader_file
+from minigrad.gl.drivers.opengl.context import driver
+from minigrad.gl.drivers.opengl.memory import WIDTHS
+from minigrad.ops.common import sample
+from minigrad.ops.creation import positions
+from minigrad.ops.reductions.reduce import wide
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+FAN = 128  # How many rows a scatter-add sums at each level.
+
+
+def _slabs(x: Value) -> list[tuple[range, Value]]:
+    """The rows of a contiguous matrix, in as few bindable parts as possible."""
+    rows, width = x.shape
+    room = driver().max_block_bytes // WIDTHS[x.dtype] - 2 * ALIGNMENT
+    step = max(rows if fits(x.data.size, x.dtype) else room // width, 1)
+    spans = [range(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
+    return [(span, window(part(x, 0, span))) for span in spans]
+
+
+def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
+    width, kind = math.prod(x.shape[1:]), TYPES[x.dtype]
+    x = gl.reshape(x if x.layout.is_contiguous else gl.call("clone", x), (x.shape[0], width))
+    lanes = 4 if x.dtype == float32 and width % 4 == 0 and x.layout.offset % 4 == 0 else 1
+    source, index = shader_file(__file__, "take", T="vec4" if lanes == 4 else kind, ELEMENT=kind), gl.contiguous(index)
+    for wanted, result in _slabs(gl.reshape(out, (index.size, width))):
+        for rows, slab in _slabs(x):
+            bindings = {"x": slab, "index": index, "result": result, "width": width // lanes}
+            bindings |= {"x_offset": slab.layout.offset // lanes, "result_offset": result.layout.offset // lanes}
+            bindings |= {"low": rows.start, "high": rows.stop, "index_offset": wanted.start}
+            gl.launch(source, result.size // lanes, bindings, work=4)
+
+
+@shader(
+    glsl=_launch_take,
+    shape=lambda x, index: index.shape + x.shape[1:],
+    examples=lambda rng: [
+        (x, rng.integers(0, 5, (2, 4))) for x in (sample(rng, 5, 3), sample(rng, 5, 8), np.arange(5))
+    ],
+)
+def take_rows(x: Array, index: Array) -> Array:
+    """x[index]."""
+    return np.asarray(np.take(x, index, axis=0))
+
+
+@take_rows.gradient("x")
+def _(grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
+    return add_rows(grad.new_zeros(x_shape), index, grad)
+
+
+def _sorted(gl: Schedule, index: Value) -> tuple[Value, Value]:
+    """The indices in rising order, and where each came from."""
+    flat = gl.contiguous(gl.reshape(index, (index.size,)))
+    order = gl.call("argsort", flat, dim=0, descending=False)
+    return gl.call(take_rows, flat, order), order
+
+
+def _launch_put(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
+    if source.size:
+        keys, order = _sorted(gl, index)
+        bindings = {"source": gl.contiguous(source), "keys": keys, "order": order, "result": out}
+        bindings |= {"width": source.size // index.size, "count": index.size}  # type: ignore[dict-item]
+        gl.launch(shader_file(__file__, "put", T=TYPES[x.dtype]), source.size, bindings, work=4)
+
+
+@shader(
+    glsl=_launch_put,
+    shape=lambda x, index, source: x.shape,
+    in_place=True,
+    examples=lambda rng: [(sample(rng, 6, 3), rng.permutation(6)[:4], sample(rng, 4, 3))],
+)
+def put_rows(x: Array, index: Array, source: Array) -> Array:
+    """x after x[index] = source. Among equal indices the last wins."""
+    x[index.ravel()] = source.reshape(index.size, *x.shape[1:])
+    return x
+
+
+put_rows.gradient("x")(lambda grad, index, source_shape: put_rows(grad, index, grad.new_zeros(source_shape)))
+put_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
+
+
+def _launch_add(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
+    if not source.size:
+        gl.call("clone", x, out=out)
+        return
+    count, width, span = index.size, source.size // index.size, 1
+    if count > 1 and not fits(source.size, x.dtype):
+        index, source = gl.reshape(index, (count,)), gl.reshape(source, (count, *x.shape[1:]))
+        for rows in halves(count):
+            x = gl.call(add_rows, x, part(index, 0, rows), part(source, 0, rows), out=out if rows.start else None)
+        return
+    keys, order = _sorted(gl, index)
+    total, blocks = gl.contiguous(x), gl.call(take_rows, gl.reshape(source, (count, width)), order)
+    while True:
+        length = blocks.shape[0]
+        result = out if length <= FAN else gl.new(out.shape, out.dtype)
+        bindings = {"total": total, "keys": keys, "blocks": blocks, "result": result, "is_last": result is out}
+        bindings |= {"width": width, "count": count, "span": span}
+        gl.launch(shader_file(__file__, "segment_add", T=TYPES[x.dtype], FAN=FAN), out.size, bindings, work=FAN)
+        if result is out:
+            return
+        whole = gl.reshape(part(blocks, 0, range(length // FAN * FAN)), (length // FAN, FAN, width))
+        total, blocks, span = result, gl.call("sum", whole, dim=(1,)), span * FAN
+
+
+def _add_examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
+    return [(sample(rng, 4, 3), rng.integers(0, 3, count), sample(rng, count, 3)) for count in (7, 0, 700)]
+
+
+@shader(glsl=_launch_add, shape=lambda x, index, source: x.shape, examples=_add_examples)
+def add_rows(x: Array, index: Array, source: Array) -> Array:
+    """x with each row of source added to the row that index names."""
+    total = x.astype(wide(x))
+    np.add.at(total, index, source.astype(total.dtype))
+    return total
+
+
+add_rows.gradient("x")(lambda grad: grad)
+add_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
+
+
+def _launch_pick(gl: Schedule, out: Value, x: Value, index: Value, *, dim: int) -> None:
+    _, depth, inner = around(x.shape, dim)
+    bindings = {"x": gl.contiguous(x), "index": gl.contiguous(index), "result": out, "depth": depth, "inner": inner}
+    gl.launch(shader_file(__file__, "pick", T=TYPES[x.dtype]), out.size, bindings, work=4)
+
+
+@shader(
+    glsl=_launch_pick,
+    shape=lambda x, index, dim: index.shape,
+    examples=lambda rng: [(sample(rng, 3, 4, 5), rng.integers(-1, 4, (3, 5)), {"dim": 1})],
+)
+def pick(x: Array, index: Array, *, dim: int) -> Array:
+    """One entry along a dimension, for which index has the shape of the others. An index of -1 gives 0."""
+    outer, depth, inner = around(x.shape, dim)
+    picked = x.reshape(outer, depth, inner)[np.arange(outer)[:, None], index.reshape(outer, inner), np.arange(inner)]
+    return np.where(index < 0, 0, picked.reshape(index.shape))
+
+
+@pick.gradient("x")
+def _(grad: Tensor, index: Tensor, x_shape: Shape, dim: int) -> Tensor:
+    entries = positions(grad, x_shape[dim], len(x_shape) - dim - 1)
+    return grad.unsqueeze(dim).where(index.unsqueeze(dim) == entries, 0)
+
+
+@elementwise(
+    glsl={int64: "is_negative64(start | index) ? int_to_int64(-2) : add64(start, mul64(index, int_to_int64(stride)))"},
+    handoff=True,
+)
+def advance(start: Array, index: Array, *, stride: int = 1) -> Array:
+    """start + index * stride, unless either is negative: one step from coordinates to a row number."""
+    return np.where((start < 0) | (index < 0), -2, start + index * stride)

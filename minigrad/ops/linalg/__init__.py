@@ -1,0 +1,1 @@
+"""Matrix products, and the patches that make a convolution one."""

@@ -1,0 +1,88 @@
+"""Einstein summation."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import TYPE_CHECKING, Any
+
+from minigrad.core.layout import broadcast
+from minigrad.ops.linalg.products import matmul
+from minigrad.tape.base import is_tensor
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+def einsum(equation: str, *operands: Any) -> Tensor:
+    """Einstein summation, as matrix products from left to right."""
+    tensors = list(operands[0] if len(operands) == 1 and not is_tensor(operands[0]) else operands)
+    if not tensors or not all(map(is_tensor, tensors)):
+        raise TypeError("einsum: give the equation, and then one or more tensors")
+    terms, output = _parse(equation, tensors)
+    labels = output + sorted({label for term in terms for label in term} - {*output})
+    # Every operand gets a dimension for each label, of size 1 where it has none.
+    aligned = [_align(x, term, labels) for x, term in zip(tensors, terms, strict=True)]
+    broadcast("einsum", *[x._layout.shape for x in aligned])
+    result, summed = aligned[0], range(len(output), len(labels))
+    for position, other in enumerate(aligned[1:], 2):
+        result = _contract(result, other, [d for d in summed if all(x.shape[d] == 1 for x in aligned[position:])])
+    left = [d for d in summed if result.shape[d] != 1]
+    return (result.sum(left, keepdim=True) if left else result).reshape(result.shape[: len(output)])
+
+
+def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[list[str]], list[str]]:
+    """The labels of each operand and of the result. Dimensions under `...` are labelled by distance from its end."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    error = RuntimeError(f"einsum: {equation!r} does not fit operands of shapes {[x.shape for x in tensors]}")
+
+    def labels(text: str, hidden: int) -> list[str]:
+        if not re.fullmatch(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*", text):
+            raise error
+        before, dots, after = text.partition("...")
+        return [*before, *(f".{n}" for n in range(hidden if dots else 0, 0, -1)), *after]
+
+    texts = left.split(",")
+    terms = [labels(text, x.ndim - len(text) + 3) for text, x in zip(texts, tensors, strict=False)]
+    if len(texts) != len(tensors) or any(len(term) != x.ndim for term, x in zip(terms, tensors, strict=True)):
+        raise error
+    used = {label for term in terms for label in term}
+    implicit = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
+    output = labels(right if arrow else implicit, sum(label.startswith(".") for label in used))
+    if len({*output}) < len(output) or not used.issuperset(output):
+        raise error
+    return terms, output
+
+
+def _align(x: Tensor, term: list[str], labels: list[str]) -> Tensor:
+    for label in labels:
+        while term.count(label) > 1:
+            first, second = [dim for dim, other in enumerate(term) if other == label][:2]
+            if x.shape[first] != x.shape[second]:
+                raise RuntimeError(f"einsum: {label!r} is repeated for sizes {x.shape[first]} and {x.shape[second]}")
+            x = x.diagonal(0, first, second)
+            term = [other for dim, other in enumerate(term) if dim not in (first, second)] + [label]
+    x = x.permute([term.index(label) for label in labels if label in term])
+    return x[tuple(slice(None) if label in term else None for label in labels)]
+
+
+def _contract(a: Tensor, b: Tensor, summed: list[int]) -> Tensor:
+    """a * b, summed over those of the dimensions that both have, which keep size 1."""
+    inner = [d for d in summed if a.shape[d] == b.shape[d] != 1]
+    if not inner:
+        return a * b
+    outer = [d for d in range(a.ndim) if d not in inner]
+    batch = [d for d in outer if a.shape[d] == b.shape[d]]
+    rows = [d for d in outer if d not in batch and b.shape[d] == 1]
+    columns = [d for d in outer if d not in batch + rows]
+
+    def grouped(x: Tensor, *groups: list[int]) -> Tensor:
+        order = [d for group in groups for d in group]
+        x = x.permute(order + [d for d in range(x.ndim) if d not in order])
+        return x.reshape([math.prod(sizes[d] for d in group) for group in groups])
+
+    sizes = broadcast("einsum", a._layout.shape, b._layout.shape)
+    product = matmul(grouped(a, batch, rows, inner), grouped(b, batch, inner, columns))
+    order = batch + rows + columns + inner
+    product = product.reshape([1 if d in inner else sizes[d] for d in order])
+    return product.permute([order.index(d) for d in range(a.ndim)])

@@ -1,0 +1,154 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import Array, float32
+from minigrad.core.layout import Shape, broadcast
+from minigrad.core.value import Value
+from minigrad.declare import shader
+from minigrad.ops.common import public, sample
+from minigrad.ops.convert import as_checked
+from minigrad.ops.linalg.matmul_kernel import LinearKernel, MatmulKernel
+from minigrad.tape.apply import apply
+from minigrad.tape.base import is_tensor
+from minigrad.tape.operands import as_operand
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+def _shape(a: Value, b: Value, transposed: str) -> Shape:
+    batch = broadcast("matmul", a.shape[:-2], b.shape[:-2])
+    return (*batch, a.shape[-1 if transposed == "a" else -2], b.shape[-2 if transposed == "b" else -1])
+
+
+def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
+    cases = [((3, 5), (5, 2), ""), ((2, 3), (4, 3), "b"), ((2, 3, 4), (3, 2), "a"), ((2, 1, 9, 8), (3, 8, 36), "")]
+    cases += [((2, 0), (0, 3), ""), ((2, 4100), (4100, 3), "")]
+    return [(sample(rng, *a), sample(rng, *b), {"transposed": transposed}) for a, b, transposed in cases]
+
+
+@shader(glsl=MatmulKernel(), shape=_shape, examples=_examples)
+def _matmul(a: Array, b: Array, *, transposed: str = "") -> Array:
+    """The product of matrices, or of broadcast batches of them. `transposed` names an operand to transpose first."""
+    return (a.mT if transposed == "a" else a) @ (b.mT if transposed == "b" else b)
+
+
+def _product(a: Tensor, b: Tensor, transposed: str, shape: Shape | None = None) -> Tensor:
+    product = apply(_matmul, [a, b], {"transposed": transposed})
+    return product if shape in (None, product._layout.shape) else product.sum_to_size(shape)
+
+
+# Each gradient comes out laid out like its input, so that a Linear's weight gets its own without a copy.
+@_matmul.gradient("a")
+def _(grad: Tensor, b: Tensor, a_shape: Shape, transposed: str) -> Tensor:
+    return (
+        _product(b, grad, "b", a_shape) if transposed == "a" else _product(grad, b, "" if transposed else "b", a_shape)
+    )
+
+
+@_matmul.gradient("b")
+def _(grad: Tensor, a: Tensor, b_shape: Shape, transposed: str) -> Tensor:
+    return (
+        _product(grad, a, "a", b_shape) if transposed == "b" else _product(a, grad, "" if transposed else "a", b_shape)
+    )
+
+
+@shader(
+    glsl=LinearKernel(),
+    shape=lambda x, weight, bias: (x.shape[0], weight.shape[0]),
+    examples=lambda rng: [(sample(rng, 3, 5), sample(rng, n, 5), sample(rng, n)) for n in (2, 8)],
+)
+def _linear(x: Array, weight: Array, bias: Array) -> Array:
+    """x @ weight.T + bias, for a matrix x."""
+    return np.asarray(x @ weight.T + bias)
+
+
+_linear.gradient("x")(lambda grad, weight: _product(grad, weight, ""))
+_linear.gradient("weight")(lambda grad, x: _product(grad, x, "a"))
+_linear.gradient("bias")(lambda grad: grad)
+
+
+@public
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias."""
+    if is_tensor(bias) and input.dtype is weight.dtype is bias.dtype is float32:
+        rows, columns = input._layout.shape, weight._layout.shape
+        if len(rows) == 2 and columns == (*bias._layout.shape, rows[1]) and len(columns) == 2:
+            return apply(_linear, [input, weight, bias], {})
+    product = matmul(input, weight.t())
+    return product if bias is None else product + bias
+
+
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """The matrix product, with broadcast batches. A vector counts as one row or one column."""
+    a, b = as_operand("matmul", input), as_operand("matmul", other)
+    left, right = a._layout.shape, b._layout.shape
+    if not left or not right:
+        raise RuntimeError(f"matmul: cannot multiply {left} by {right}: use * for a 0-d tensor")
+    if left[-1] != (depth := right[-2:][0]):
+        raise RuntimeError(f"matmul: cannot multiply {left} by {right}: the inner sizes {left[-1]} and {depth} differ")
+    if a.dtype is not b.dtype:
+        a, b = as_checked(a), as_checked(b)
+        if a.dtype is not b.dtype:
+            raise RuntimeError(f"matmul: cannot multiply {a.dtype} by {b.dtype}: convert one, for example with float()")
+    if len(right) == 1:
+        return matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if len(left) == 1:
+        return matmul(a.unsqueeze(0), b).squeeze(-2)
+    if a.dtype.kind != "f":
+        return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
+    if len(right) == 2 and len(left) > 2:  # One tall product, whose gradient for b needs no sum.
+        return matmul(a.reshape(math.prod(left[:-1]), depth), b).reshape(*left[:-1], right[-1])
+    return _product(a, b.mT, "b") if b._layout.strides[-2] < b._layout.strides[-1] else _product(a, b, "")
+
+
+def _of_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Tensor:
+    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
+        raise RuntimeError(f"{op}: got {a.shape} and {b.shape}: give {ranks[0]}-d and {ranks[1]}-d, or use matmul")
+    return matmul(a, b)
+
+
+@public
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    return _of_ranks("mm", input, mat2, (2, 2))
+
+
+@public
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long batches of matrices."""
+    return _of_ranks("bmm", input, mat2, (3, 3))
+
+
+@public
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    return _of_ranks("mv", input, vec, (2, 1))
+
+
+@public
+def dot(input: Tensor, other: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    return _of_ranks("dot", input, other, (1, 1))
+
+
+@public
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The outer product of two vectors."""
+    if (input.ndim, vec2.ndim) != (1, 1):
+        raise RuntimeError(f"outer: got {input.shape} and {vec2.shape}: give two vectors")
+    return input.unsqueeze(1) * vec2
+
+
+@public
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2)."""
+    product = mm(mat1, mat2) if alpha == 1 else alpha * mm(mat1, mat2)
+    return product.add(input.expand(product.shape), alpha=beta) if beta else product

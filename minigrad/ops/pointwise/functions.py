@@ -1,0 +1,219 @@
+"""Powers, logarithms, and trigonometric and error functions."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import Array, float32, int64
+from minigrad.declare import elementwise
+from minigrad.ops.common import public
+from minigrad.ops.pointwise.logic import where
+from minigrad.tape.base import is_tensor
+from minigrad.tape.operands import NUMBERS, common_dtype
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+_POSITIVE = (0.3, 3.0)
+
+
+@elementwise(glsl="exp(x)")
+def exp(x: Array) -> Array:
+    """e to the power of x."""
+    return np.exp(x)
+
+
+exp.gradient("x")(lambda grad, out: grad * out)
+
+
+@elementwise(glsl="expm1(x)")
+def expm1(x: Array) -> Array:
+    """exp(x) - 1, accurate near 0."""
+    return np.expm1(x)
+
+
+expm1.gradient("x")(lambda grad, x: grad * exp(x))
+
+
+@elementwise(glsl="log(x)", domain=_POSITIVE)
+def log(x: Array) -> Array:
+    """The natural logarithm."""
+    return np.log(x)
+
+
+log.gradient("x")(lambda grad, x: grad / x)
+
+
+@elementwise(glsl="log1p(x)", domain=(-0.7, 3.0))
+def log1p(x: Array) -> Array:
+    """log(1 + x), accurate near 0."""
+    return np.log1p(x)
+
+
+log1p.gradient("x")(lambda grad, x: grad / (1 + x))
+
+
+@elementwise(glsl="safe_log2(x)", domain=_POSITIVE)
+def log2(x: Array) -> Array:
+    """The logarithm to base 2, exact for powers of 2."""
+    return np.log2(x)
+
+
+log2.gradient("x")(lambda grad, x: grad / (x * math.log(2)))
+
+
+@elementwise(
+    glsl="whole_if_exact(log(x) * 0.4342944819, x)",
+    helpers="""
+    // So that floor(log10(1000)) is 3.
+    float whole_if_exact(float y, float x) { return pow(10.0, roundEven(y)) == x ? roundEven(y) : y; }
+    """,
+    domain=_POSITIVE,
+)
+def log10(x: Array) -> Array:
+    """The logarithm to base 10."""
+    return np.log10(x)
+
+
+log10.gradient("x")(lambda grad, x: grad / (x * math.log(10)))
+
+
+@elementwise(glsl="sqrt(x)", domain=_POSITIVE)
+def sqrt(x: Array) -> Array:
+    """The square root."""
+    return np.sqrt(x)
+
+
+sqrt.gradient("x")(lambda grad, out: grad / (2 * out))
+
+
+@elementwise(glsl="1.0 / sqrt(x)", domain=_POSITIVE)
+def rsqrt(x: Array) -> Array:
+    """1 / sqrt(x)."""
+    return 1 / np.sqrt(x)
+
+
+rsqrt.gradient("x")(lambda grad, out: -0.5 * grad * out * out * out)
+
+
+@elementwise(glsl={float32: "x * x", int64: "mul64(x, x)"}, handoff=True)
+def square(x: Array) -> Array:
+    """x * x."""
+    return x * x
+
+
+square.gradient("x")(lambda grad, x: grad * (2 * x))
+
+
+@elementwise(glsl="1.0 / x", domain=_POSITIVE)
+def reciprocal(x: Array) -> Array:
+    """1 / x."""
+    return 1 / x
+
+
+reciprocal.gradient("x")(lambda grad, out: -grad * out * out)
+
+
+@elementwise(glsl={float32: "pow(x, y)", int64: "pow64(x, y)"}, domain={"x": _POSITIVE})
+def _pow(x: Array, y: Array) -> Array:
+    """x to the power of y. A negative x takes whole exponents."""
+    if x.dtype.kind == "f":
+        return np.power(x, y)
+    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.where(y < 0, y & 1, y)), 0)
+
+
+# At a base of 0 these pick a harmless argument, where the formulas would multiply 0 by infinity.
+_pow.gradient("x")(lambda grad, x, y: grad * y * _pow(x, where((x == 0) & (y == 0), 0, y - 1)))
+_pow.gradient("y")(lambda grad, x, y, out: grad * out * log(where((x == 0) & (y >= 0), 1, x)))
+
+
+def pow(input: Any, exponent: Any) -> Tensor:
+    """input ** exponent."""
+    if is_tensor(input) and isinstance(exponent, NUMBERS):
+        dtype = common_dtype("pow", [input, exponent])
+        if exponent == 2:
+            return square(input.to(dtype))
+        if exponent == 0.5:
+            return sqrt(input)
+        if exponent < 0 and dtype.kind != "f":
+            raise RuntimeError(f"pow: integers cannot be raised to the power {exponent}: convert with float()")
+    return _pow(input, exponent)
+
+
+@elementwise(glsl="sin(x)")
+def sin(x: Array) -> Array:
+    """The sine."""
+    return np.sin(x)
+
+
+@elementwise(glsl="cos(x)")
+def cos(x: Array) -> Array:
+    """The cosine."""
+    return np.cos(x)
+
+
+sin.gradient("x")(lambda grad, x: grad * cos(x))
+cos.gradient("x")(lambda grad, x: -grad * sin(x))
+
+
+def tan(input: Tensor) -> Tensor:
+    """The tangent."""
+    return sin(input) / cos(input)
+
+
+@elementwise(glsl="atan(y, x)", kinks=[0])
+def atan2(y: Array, x: Array) -> Array:
+    """The angle of the point (x, y)."""
+    return np.arctan2(y, x)
+
+
+atan2.gradient("y")(lambda grad, y, x: grad * x / (x * x + y * y))
+atan2.gradient("x")(lambda grad, y, x: -grad * y / (x * x + y * y))
+
+
+def atan(input: Tensor) -> Tensor:
+    """The inverse tangent."""
+    return atan2(input, 1)
+
+
+@public
+def asin(input: Tensor) -> Tensor:
+    """The inverse sine."""
+    return atan2(input, sqrt((1.0 - input) * (1.0 + input)))
+
+
+@public
+def acos(input: Tensor) -> Tensor:
+    """The inverse cosine."""
+    return atan2(sqrt((1.0 - input) * (1.0 + input)), input)
+
+
+@public
+def sinh(input: Tensor) -> Tensor:
+    """The hyperbolic sine."""
+    return (expm1(input) - expm1(-1.0 * input)) / 2
+
+
+@public
+def cosh(input: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
+    return (exp(input) + exp(-1.0 * input)) / 2
+
+
+@public
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """The inverse of sigmoid, for an input that is first kept `eps` away from 0 and 1."""
+    x = input if eps is None else input.clamp(eps, 1 - eps)
+    return log(x / (1.0 - x))
+
+
+@elementwise(glsl="erf(x)")
+def erf(x: Array) -> Array:
+    """The error function."""
+    return np.asarray(np.vectorize(math.erf, otypes=[float])(x))
+
+
+erf.gradient("x")(lambda grad, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))

@@ -1,0 +1,250 @@
+"""Reductions, and the statistics and norms that are built from them."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import Array, DType, bool_, float32, float64, int64
+from minigrad.core.layout import Dims, Shape, as_dims, as_ints, expands_to
+from minigrad.declare import reduction
+from minigrad.ops.common import public
+from minigrad.ops.pointwise.logic import where
+from minigrad.tape.apply import apply
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+SHORT_SUM = 1024  # So few float32s cannot drift, and widening them would take longer than adding.
+
+
+def wide(x: Array) -> DType:
+    """The dtype in which NumPy must accumulate so as not to drift."""
+    return float64 if x.dtype.kind == "f" else int64
+
+
+def floats(input: Tensor) -> Tensor:
+    """Integers as float32, in which their squares and differences do not wrap."""
+    return input if input.dtype.kind == "f" else input.float()
+
+
+def widened(input: Tensor, dtype: Any) -> Tensor:
+    """The input of a sum or a product: in `dtype` if that is given, and small integers as int64."""
+    return input.to(dtype) if dtype is not None else input if input.dtype.kind == "f" else input.long()
+
+
+@reduction(
+    identity={float32: "0.0", int64: "uvec2(0u)", bool_: "false"},
+    combine=dict.fromkeys((float32, int64, bool_), "sum_of(a, b)"),
+)
+def _sum(x: Array, *, dim: Shape) -> Array:
+    """The sum."""
+    is_short = x.dtype is float32 and x.size <= SHORT_SUM
+    return np.asarray(np.add.reduce(x, dim, None if is_short else wide(x)))
+
+
+_sum.gradient("x")(lambda grad, x_shape: grad.expand(x_shape))
+
+
+@public
+def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The sum over `dim`, or of everything."""
+    return _sum(widened(input, dtype), dim, keepdim)
+
+
+def sum_to_size(input: Tensor, *size: Any) -> Tensor:
+    """Undo broadcasting: sum down to a shape that expands to this one."""
+    shape = as_ints("sum_to_size", size)
+    dims = _broadcast_dims(shape, input._layout.shape)
+    total = apply(_sum, [input], {"dim": dims}) if dims else input
+    return total if total._layout.shape == shape else total.reshape(shape)
+
+
+@functools.lru_cache(maxsize=256)
+def _broadcast_dims(shape: Shape, larger: Shape) -> tuple[int, ...]:
+    if not expands_to(shape, larger):
+        raise RuntimeError(f"sum_to_size: {shape} does not broadcast to {larger}")
+    padded = (None,) * (len(larger) - len(shape)) + shape
+    return tuple(dim for dim, (have, want) in enumerate(zip(larger, padded, strict=True)) if have != want)
+
+
+@reduction(identity="0.0", combine="a + b", finish="count == 0.0 ? NAN : total / count")
+def _mean(x: Array, *, dim: Shape) -> Array:
+    """The mean."""
+    return np.asarray(np.add.reduce(x, dim, float64) / math.prod(x.shape[d] for d in dim))
+
+
+_mean.gradient("x")(lambda grad, x_shape, dim: (grad / math.prod(x_shape[d] for d in dim)).expand(x_shape))
+
+
+@public
+def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The mean over `dim`, or of everything."""
+    return _mean(input if dtype is None else input.to(dtype), dim, keepdim)
+
+
+@reduction(
+    identity={float32: "1.0", int64: "uvec2(1u, 0u)"},
+    combine={float32: "a * b", int64: "mul64(a, b)"},
+    domain=(0.9, 1.1),
+)
+def _prod(x: Array, *, dim: Shape) -> Array:
+    """The product."""
+    return np.asarray(np.multiply.reduce(x, dim, wide(x)))
+
+
+@_prod.gradient("x")
+def _(grad: Tensor, x: Tensor, dim: Shape) -> Tensor:
+    # The product of everything before an element and of everything after it: no division, so zeros are fine.
+    ends = tuple(range(-len(dim), 0))
+    moved = x.movedim(dim, ends)
+    lines = moved.reshape(*moved.shape[: x.ndim - len(dim)], math.prod(x.shape[d] for d in dim))
+    others = lines.new_ones(lines.shape)
+    others[..., 1:] = lines[..., :-1].cumprod(-1)
+    others[..., :-1] *= lines[..., 1:].flip(-1).cumprod(-1).flip(-1)
+    return grad * others.reshape(moved.shape).movedim(ends, dim)
+
+
+@public
+def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """The product over `dim`, or of everything."""
+    return _prod(widened(input, dtype), dim, keepdim)
+
+
+@reduction(
+    identity={float32: "-INF", int64: "uvec2(0u, 0x80000000u)", bool_: "false"},
+    combine={float32: "larger(a, b)", int64: "max64(a, b)", bool_: "a || b"},
+)
+def _amax(x: Array, *, dim: Shape) -> Array:
+    """The largest element, or NaN. Ties share the gradient."""
+    return np.asarray(np.max(x, dim, initial=_limits(x.dtype)[0]))
+
+
+@reduction(
+    identity={float32: "INF", int64: "uvec2(~0u, 0x7fffffffu)", bool_: "true"},
+    combine={float32: "smaller(a, b)", int64: "min64(a, b)", bool_: "a && b"},
+)
+def _amin(x: Array, *, dim: Shape) -> Array:
+    """The smallest element, or NaN. Ties share the gradient."""
+    return np.asarray(np.min(x, dim, initial=_limits(x.dtype)[1]))
+
+
+def _limits(dtype: DType) -> tuple[Any, Any]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+
+
+@_amax.gradient("x")
+@_amin.gradient("x")
+def _(grad: Tensor, x: Tensor, out: Tensor, dim: Shape) -> Tensor:
+    chosen = (x == out) | x.isnan()
+    return where(chosen, grad / chosen.to(grad.dtype).sum(dim, keepdim=True), 0)
+
+
+def refuse_empty(op: str, input: Tensor, dim: Dims) -> None:
+    """Raise if there is nothing along `dim` to choose from."""
+    if 0 in input.shape and builtins.any(input.shape[d] == 0 for d in as_dims(op, dim, input.ndim)):
+        raise RuntimeError(
+            f"{op}: there is nothing to choose from in shape {input.shape}: reduce a non-empty dimension"
+        )
+
+
+@public
+def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest element over `dim`. Ties share the gradient."""
+    refuse_empty("amax", input, dim)
+    return _amax(input, dim, keepdim)
+
+
+@public
+def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest element over `dim`. Ties share the gradient."""
+    refuse_empty("amin", input, dim)
+    return _amin(input, dim, keepdim)
+
+
+@public
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether any element is other than zero."""
+    return _amax(input.bool(), dim, keepdim)
+
+
+@public
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is other than zero."""
+    return _amin(input.bool(), dim, keepdim)
+
+
+@public
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """How many elements are other than zero."""
+    return sum(input.bool(), dim)
+
+
+@public
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(input))), without overflow."""
+    input = floats(input)
+    top = _amax(input.detach(), dim, True)
+    top = where(top.isfinite(), top, 0)
+    total = _sum((input - top).exp(), dim, keepdim)
+    return total.log() + top.reshape(total.shape)
+
+
+@public
+def var(
+    input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The variance, divided by the count less `correction`: 1, or 0 if not `unbiased`."""
+    if isinstance(dim, bool):
+        unbiased = dim
+        dim = None
+    count = math.prod(input.shape[d] for d in as_dims("var", dim, input.ndim))
+    squares = (input - _mean(input, dim, True)).square()
+    return _sum(squares, dim, keepdim) / max(count - (unbiased if correction is None else correction), 0)
+
+
+@public
+def std(
+    input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The square root of `var`."""
+    return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
+
+
+def _root(total: Tensor, degree: float) -> Tensor:
+    """A root whose gradient at 0 is 0, not infinite."""
+    if not total.requires_grad:
+        return total ** (1 / degree)
+    is_zero = total == 0
+    return where(is_zero, 0, where(is_zero, 1, total) ** (1 / degree))
+
+
+@public
+def norm(
+    input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The p-norm of the elements over `dim`, taken as one vector."""
+    x = floats(input.to(dtype))
+    if p in (2, "fro", None):
+        return _root(sum(x.square(), dim, keepdim), 2)
+    if isinstance(p, str) or p is None:
+        raise ValueError(f'norm: p is {p!r}: give a number, or "fro"')
+    if p == 0:
+        return sum(x != 0, dim, keepdim, dtype=x.dtype)
+    if math.isinf(p):
+        return (amax if p > 0 else amin)(x.abs(), dim, keepdim)
+    return sum(x.abs(), dim, keepdim) if p == 1 else _root(sum(x.abs() ** p, dim, keepdim), p)
+
+
+@public
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm distance from each row of `x1` to each row of `x2`."""
+    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise RuntimeError(f"cdist: got {x1.shape} and {x2.shape}: give matrices whose rows are equally long")
+    return norm(floats(x1).unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

@@ -1,0 +1,169 @@
+"""Copies that rearrange: joining, repeating, flipping and triangles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import int64, promote
+from minigrad.core.layout import as_dim, as_dims, as_ints, replaced
+from minigrad.ops.common import public
+from minigrad.ops.convert import clone, convert
+from minigrad.ops.creation import positions
+from minigrad.ops.shape.views import along, subscript
+from minigrad.ops.shape.write import write
+from minigrad.tape.apply import apply
+from minigrad.tape.base import is_tensor
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+def _listed(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
+    if is_tensor(tensors) or not (listed := list(tensors)) or not all(map(is_tensor, listed)):
+        raise TypeError(f"{op}: give a list or a tuple of one or more tensors")
+    return listed
+
+
+@public
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along an existing dimension."""
+    given = _listed("cat", tensors)
+    parts = [x for x in given if x.shape != (0,)] or given  # An empty vector joins anything, as in PyTorch.
+    dim = as_dim("cat", dim, parts[0].ndim)
+    if len({(x.ndim, replaced(x.shape, dim, 0)) for x in parts}) > 1 or not parts[0].ndim:
+        shapes = ", ".join(str(x.shape) for x in parts)
+        raise RuntimeError(f"cat: cannot join {shapes}: they must have dim {dim}, and agree in all others")
+    like = next((x for x in parts if x.device != "cpu"), parts[0])
+    shape = replaced(parts[0].shape, dim, sum(x.shape[dim] for x in parts))
+    result, start = like.new_zeros(shape, dtype=promote(x.dtype for x in given)), 0
+    for x in parts:
+        attrs = {"layout": result._layout.slice(dim, start, x.shape[dim]), "was_blank": True}
+        result = apply(write, [result, convert(x, dtype=result.dtype)], attrs, donate=True)
+        start += x.shape[dim]
+    return result
+
+
+@public
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a new dimension."""
+    parts = _listed("stack", tensors)
+    if len(shapes := {x.shape for x in parts}) > 1:
+        raise RuntimeError(f"stack: cannot stack shapes {sorted(shapes)}: they must be equal")
+    return cat([x.unsqueeze(dim) for x in parts], dim)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join as rows."""
+    return cat([x if x.ndim > 1 else x.reshape(1, -1) for x in _listed("vstack", tensors)])
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join as columns, or vectors end to end."""
+    parts = [x if x.ndim else x.reshape(1) for x in _listed("hstack", tensors)]
+    return cat(parts, int(parts[0].ndim > 1))
+
+
+def repeat(input: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:
+    """Tile the whole tensor."""
+    counts = as_ints("repeat", times if repeats is None else (*times, repeats))
+    if len(counts) < input.ndim or min(counts, default=0) < 0:
+        raise RuntimeError(f"repeat: got {counts} for shape {input.shape}: give a count for each dimension")
+    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
+    spread = input.reshape([n for _, size in pairs for n in (1, size)]).expand([n for pair in pairs for n in pair])
+    return clone(spread).reshape([count * size for count, size in pairs])
+
+
+@public
+def tile(input: Tensor, *times: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Like `repeat`, but counts that are missing at the front are 1."""
+    counts = as_ints("tile", times if dims is None else (*times, dims))
+    return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+@public
+def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
+    """Repeat each entry along `dim`, or of the flattened tensor. A tensor of counts is read back."""
+    x, dim = (input.flatten(), 0) if dim is None else (input, as_dim("repeat_interleave", dim, input.ndim))
+    if not isinstance(repeats, int):
+        return x.index_select(dim, x.new_tensor(np.arange(x.size(dim)).repeat(np.asarray(repeats)), dtype=int64))
+    if repeats < 0:
+        raise RuntimeError(f"repeat_interleave: repeats is {repeats}: it cannot be negative")
+    spread = x.unsqueeze(dim + 1)
+    return clone(spread.expand(replaced(spread.shape, dim + 1, repeats))).flatten(dim, dim + 1)
+
+
+@public
+def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Reverse some dimensions."""
+    given = as_ints("flip", which if dims is None else (*which, dims))
+    flipped = as_dims("flip", given, input.ndim) if given else ()
+    return clone(subscript(input, key=tuple(slice(None, None, -1 if d in flipped else 1) for d in range(input.ndim))))
+
+
+@public
+def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
+    """Shift along some dimensions, or the flattened tensor, wrapping around."""
+    if dims is None:
+        return roll(input.flatten(), shifts, 0).reshape(input.shape)
+    for shift, dim in zip(as_ints("roll", [shifts]), as_ints("roll", [dims]), strict=True):
+        moved = shift % max(input.size(dim), 1)
+        input = cat(input.split([input.size(dim) - moved, moved], dim)[::-1], dim)
+    return input
+
+
+def _distance_above_diagonal(op: str, input: Tensor) -> Tensor:
+    if input.ndim < 2:
+        raise RuntimeError(f"{op}: shape {input.shape} is not a matrix or a batch of them")
+    return positions(input, input.shape[-1]) - positions(input, input.shape[-2], trailing=1)
+
+
+@public
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero everything above a diagonal."""
+    return input.masked_fill(_distance_above_diagonal("tril", input) > diagonal, 0)
+
+
+@public
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero everything below a diagonal."""
+    return input.masked_fill(_distance_above_diagonal("triu", input) < diagonal, 0)
+
+
+@public
+def diag_embed(input: Tensor, offset: int = 0) -> Tensor:
+    """Matrices with the last dimension on a diagonal."""
+    side = input.shape[-1] + abs(offset)
+    result = input.new_zeros(*input.shape[:-1], side, side)
+    result.diagonal(offset, -2, -1).copy_(input)
+    return result
+
+
+@public
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The diagonal of a matrix, or the matrix with a vector on its diagonal."""
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"diag: shape {input.shape} is neither a vector nor a matrix")
+    return diag_embed(input, diagonal) if input.ndim == 1 else clone(input.diagonal(diagonal))
+
+
+@public
+def trace(input: Tensor) -> Tensor:
+    """The sum of the diagonal of a matrix."""
+    if input.ndim != 2:
+        raise RuntimeError(f"trace: shape {input.shape} is not a matrix: sum a diagonal() instead")
+    return input.diagonal().sum()
+
+
+@public
+def diff(input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+    """The differences between neighbours along `dim`, taken `n` times."""
+    if n < 0 or not input.ndim:
+        raise RuntimeError(f"diff: cannot take {n} differences of shape {input.shape}")
+    dim = as_dim("diff", dim, input.ndim)
+    for _ in range(n):
+        later, earlier = along(input, dim, slice(1, None)), along(input, dim, slice(-1))
+        input = later != earlier if input.dtype.kind == "b" else later - earlier
+    return input if n else clone(input)

@@ -1,0 +1,306 @@
+"""Views: new layouts over the same cell. They run no kernel, and a write through one is seen through all."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_dims, as_ints, expands_to, replaced
+from minigrad.core.layout import contiguous as row_major
+from minigrad.core.op import Op
+from minigrad.core.registry import register
+from minigrad.ops.common import public, sample
+from minigrad.ops.convert import clone
+from minigrad.tape.apply import apply
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+class View(Op):
+    """An op whose body maps a layout to a layout."""
+
+    is_view = True
+
+    def __call__(self, x: Tensor, **attrs: Any) -> Tensor:
+        """Take the view."""
+        return apply(self, [x], attrs)
+
+
+def _view(**example: Any) -> Callable[[Callable[..., Layout]], Op]:
+    """Declare a view, with attributes that suit a (2, 3, 4) tensor."""
+
+    def declare(body: Callable[..., Layout]) -> Op:
+        op = View(body)
+        op.examples = lambda rng: [(sample(rng, 2, 3, 4), example)]
+        register(op)
+        return op
+
+    return declare
+
+
+@_view(shape=(6, 4))
+def _reshape(x: Layout, *, shape: Shape) -> Layout:
+    """The same elements under another shape."""
+    layout = x.reshape(shape)
+    if layout is None:
+        raise RuntimeError(f"view: a tensor with strides {x.strides} cannot be seen as {shape}: use reshape()")
+    return layout
+
+
+_reshape.gradient("x")(lambda grad, x_shape: reshape(grad, x_shape))
+
+
+@_view(dims=(2, 0, 1))
+def _permute(x: Layout, *, dims: tuple[int, ...]) -> Layout:
+    """The dimensions in another order."""
+    return x.permute(dims)
+
+
+_permute.gradient("x")(lambda grad, dims: _permute(grad, dims=tuple(map(dims.index, range(len(dims))))))
+
+
+@_view(shape=(5, 2, 3, 4))
+def _expand(x: Layout, *, shape: Shape) -> Layout:
+    """The elements repeated, as by broadcasting."""
+    row_major(shape)  # Checks the rank.
+    return x.expand(shape)
+
+
+_expand.gradient("x")(lambda grad: grad)
+
+
+@_view(key=(1, None, slice(None, None, -2), slice(1, 3)))
+def subscript(x: Layout, *, key: tuple[int | slice | None, ...]) -> Layout:
+    """Indexing by integers, slices and None."""
+    dim = 0
+    for item in key:
+        shape, strides, offset = x
+        if item is None:
+            stride = shape[dim] * strides[dim] if dim < len(shape) else 1
+            x = Layout((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:]), offset)
+        elif isinstance(item, slice):
+            span = range(*item.indices(shape[dim]))
+            x = x.slice(dim, span.start, len(span), span.step if len(span) > 1 else 1)
+        elif -shape[dim] <= item < shape[dim]:
+            offset += item % shape[dim] * strides[dim]
+            x = Layout(shape[:dim] + shape[dim + 1 :], strides[:dim] + strides[dim + 1 :], offset)
+            continue
+        else:
+            raise IndexError(f"index: {item} is out of range for a dimension of size {shape[dim]}")
+        dim += 1
+    row_major(x.shape)  # Checks the rank.
+    return x
+
+
+@subscript.gradient("x")
+def _(grad: Tensor, x_shape: Shape, key: tuple[Any, ...]) -> Tensor:
+    whole = grad.new_zeros(x_shape)
+    subscript(whole, key=key).copy_(grad)
+    return whole
+
+
+@_view(layout=Layout((3, 2, 2), (4, 0, 13), 1))
+def strided(x: Layout, *, layout: Layout) -> Layout:
+    """Any layout over a contiguous tensor. Its elements may repeat only through strides of zero."""
+    return layout._replace(offset=x.offset + layout.offset)
+
+
+@strided.gradient("x")
+def _(grad: Tensor, x_shape: Shape, layout: Layout) -> Tensor:
+    once = tuple(min(n, 1) if stride == 0 else n for n, stride in zip(layout.shape, layout.strides, strict=True))
+    whole = grad.new_zeros(x_shape)
+    strided(whole, layout=layout._replace(shape=once)).copy_(grad.sum_to_size(once))
+    return whole
+
+
+def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:
+    given = shape = as_ints(op, sizes)
+    size, known = x._layout.size, math.prod(shape)
+    if shape.count(-1) == 1 and known:
+        shape = replaced(shape, shape.index(-1), size // -known)
+    if math.prod(shape) != size or min(shape, default=0) < 0:
+        raise RuntimeError(f"{op}: cannot make {given} from {x.shape}: the sizes must multiply to {size}")
+    return shape
+
+
+@public
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
+    """The same elements under another shape: a view if the strides allow, otherwise a copy. One size may be -1."""
+    wanted = _new_shape("reshape", input, sizes if shape is None else (*sizes, shape))
+    return _reshape(input if input._layout.reshape(wanted) else clone(input), shape=wanted)
+
+
+def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    """Like `reshape`, but it raises rather than copies."""
+    return _reshape(input, shape=_new_shape("view", input, sizes if size is None else (*sizes, size)))
+
+
+@public
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return input.numel()
+
+
+def contiguous(input: Tensor) -> Tensor:
+    """The tensor itself if it is in row-major order, otherwise a copy that is."""
+    return input if input._layout.is_contiguous else clone(input)
+
+
+@public
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge a range of dimensions."""
+    start, stop = as_dim("flatten", start_dim, input.ndim), as_dim("flatten", end_dim, input.ndim) + 1
+    if start >= stop:
+        raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    return reshape(input, *input.shape[:start], math.prod(input.shape[start:stop]), *input.shape[stop:])
+
+
+@public
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    dim = as_dim("unflatten", dim, input.ndim)
+    return reshape(input, *input.shape[:dim], *sizes, *input.shape[dim + 1 :])
+
+
+@public
+def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
+    """Drop the dimensions of size 1, or those among `dim`."""
+    dims = as_dims("squeeze", dim, input.ndim)
+    return _reshape(input, shape=tuple(n for d, n in enumerate(input.shape) if n != 1 or d not in dims))
+
+
+@public
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """Insert a dimension of size 1."""
+    dim = as_dim("unsqueeze", dim, input.ndim + 1)
+    return _reshape(input, shape=(*input.shape[:dim], 1, *input.shape[dim:]))
+
+
+@public
+def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+    """Reorder the dimensions."""
+    given = as_ints("permute", order if dims is None else (*order, dims))
+    found = tuple(as_dim("permute", dim, input.ndim) for dim in given)
+    if sorted(found) != list(range(input.ndim)):
+        raise RuntimeError(f"permute: got {given} for shape {input.shape}: name each dimension once")
+    return _permute(input, dims=found)
+
+
+@public
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """Swap two dimensions."""
+    rank = input.ndim
+    first, second = as_dim("transpose", dim0, rank), as_dim("transpose", dim1, rank)
+    return _permute(input, dims=tuple([second if d == first else first if d == second else d for d in range(rank)]))
+
+
+@public
+def t(input: Tensor) -> Tensor:
+    """Transpose a matrix."""
+    if input.ndim > 2:
+        raise RuntimeError(f"t: shape {input.shape} is not a matrix: use transpose(dim0, dim1)")
+    return _permute(input, dims=(1, 0) if input.ndim == 2 else (0,) * input.ndim)
+
+
+@public
+def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """Move dimensions, keeping the order of the others."""
+    moved, places = ([as_dim("movedim", d, input.ndim) for d in as_ints("movedim", [x])] for x in (source, destination))
+    order = [dim for dim in range(input.ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved, strict=True)):
+        order.insert(place, dim)
+    return permute(input, order[: input.ndim])
+
+
+@public
+def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    """Broadcast without copying. A size of -1 stays as it is."""
+    given, shape = as_ints("expand", sizes if size is None else (*sizes, size)), input._layout.shape
+    old = (-1,) * (len(given) - len(shape)) + shape
+    wanted = tuple([have if want == -1 else want for have, want in zip(old, given, strict=False)])
+    if not expands_to(shape, wanted) or min(wanted, default=0) < 0:
+        raise RuntimeError(f"expand: cannot expand {shape} to {given}: only sizes of 1 can grow")
+    return _expand(input, shape=wanted)
+
+
+def _existing_dim(op: str, input: Tensor, dim: int) -> int:
+    if not input.ndim:
+        raise RuntimeError(f"{op}: a 0-d tensor has no dimension to cut: unsqueeze(0) it first")
+    return as_dim(op, dim, input.ndim)
+
+
+def along(input: Tensor, dim: int, item: int | slice) -> Tensor:
+    """Index one dimension, counted from the front."""
+    return subscript(input, key=(*[slice(None)] * dim, item))
+
+
+@public
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """`length` entries along `dim`, from `start` on."""
+    dim, (start, length) = _existing_dim("narrow", input, dim), as_ints("narrow", (start, length))
+    start += input.shape[dim] if start < 0 else 0
+    if not 0 <= start <= start + length <= input.shape[dim]:
+        raise RuntimeError(f"narrow: {length} entries from {start} do not fit in a dimension of {input.shape[dim]}")
+    return along(input, dim, slice(start, start + length))
+
+
+@public
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """One entry along `dim`."""
+    return along(input, _existing_dim("select", input, dim), operator.index(index))
+
+
+@public
+def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut into pieces of one size, the last of which may be shorter, or of the given sizes."""
+    dim, sizes = _existing_dim("split", tensor, dim), split_size_or_sections
+    length = tensor.shape[dim]
+    if not isinstance(sizes, Sequence):
+        sizes = [min(sizes, length - start) for start in range(0, max(length, 1), max(sizes, 1))]
+    if sum(sizes) != length:
+        raise RuntimeError(f"split: pieces of {split_size_or_sections} do not add up to a dimension of {length}")
+    pieces, start = [], 0
+    for size in sizes:
+        pieces.append(narrow(tensor, dim, start, size))
+        start += size
+    return tuple(pieces)
+
+
+@public
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut into at most `chunks` pieces."""
+    if chunks < 1:
+        raise RuntimeError(f"chunk: chunks is {chunks}: give 1 or more")
+    length = input.shape[_existing_dim("chunk", input, dim)]
+    return split(input, -(-length // chunks) or [0] * chunks, dim)
+
+
+@public
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """All entries along `dim`."""
+    dim = _existing_dim("unbind", input, dim)
+    return tuple(along(input, dim, index) for index in range(input.shape[dim]))
+
+
+@public
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The diagonal of two dimensions, as a new last one."""
+    if as_dim("diagonal", dim1, input.ndim) == as_dim("diagonal", dim2, input.ndim):
+        raise RuntimeError(f"diagonal: dim1 and dim2 are the same dimension of {input.shape}: give two")
+    return _diagonal(movedim(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :])
+
+
+@_view()
+def _diagonal(x: Layout) -> Layout:
+    """The diagonal of the last two dimensions."""
+    return Layout((*x.shape[:-2], min(x.shape[-2:])), (*x.strides[:-2], sum(x.strides[-2:])), x.offset)
+
+
+@_diagonal.gradient("x")
+def _(grad: Tensor, x_shape: Shape) -> Tensor:
+    whole = grad.new_zeros(x_shape)
+    _diagonal(whole).copy_(grad)
+    return whole

@@ -1,0 +1,199 @@
+"""Writing in place. A write computes new data and rebinds the cell, so nothing that was saved can change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from minigrad.core.dtypes import KIND_ORDER, Array
+from minigrad.core.layout import Layout, expands_to
+from minigrad.core.state import Override, state
+from minigrad.core.value import CaptureError, Value
+from minigrad.declare import shader
+from minigrad.gl.codegen.schedule import Schedule
+from minigrad.ops.common import sample
+from minigrad.ops.convert import as_checked, clone, convert, pinned
+from minigrad.ops.shape.views import contiguous, expand, reshape, strided
+from minigrad.tape.apply import apply
+from minigrad.tape.base import Cell, TensorBase, is_tensor, wrap, write_lock
+from minigrad.tape.operands import NUMBERS, as_operand, scalar
+
+if TYPE_CHECKING:
+    from minigrad.tensor import Tensor
+
+
+def _launch_write(gl: Schedule, out: Value, x: Value, source: Value, *, layout: Layout, was_blank: bool) -> None:
+    gl.call(clone, source, out=Value(out.data, layout))
+
+
+@shader(
+    glsl=_launch_write,
+    shape=lambda x, source, **_: x.shape,
+    in_place=True,
+    examples=lambda rng: [
+        (sample(rng, 5, 8), sample(rng, *layout.shape), {"layout": layout})
+        for layout in (Layout((2, 4), (8, 1), 4), Layout((5,), (8,), 3), Layout((7,), (1,), 8))
+    ],
+)
+def write(x: Array, source: Array, *, layout: Layout, was_blank: bool = False) -> Array:
+    """`x` with the elements at `layout` replaced. `was_blank` promises that no gradient flows through those."""
+    strides = [stride * x.itemsize for stride in layout.strides]
+    if source.size:
+        np.ndarray(layout.shape, x.dtype, x, layout.offset * x.itemsize, strides)[...] = source
+    return x
+
+
+write.handoff = True
+write.gradient("source")(lambda grad, layout: strided(contiguous(grad), layout=layout))
+
+
+@write.gradient("x")
+def _(grad: Tensor, layout: Layout, was_blank: bool) -> Tensor:
+    return grad if was_blank else write(grad, grad.new_zeros(()).expand(layout.shape), layout=layout)
+
+
+def _storage(root: Tensor) -> Tensor:
+    """All of the data in a tensor's cell, with the tensor's history."""
+    value = root._value
+    if value.is_whole:
+        return root
+    everything = wrap(Value(value.data))
+    if state.grad_enabled and root.requires_grad:
+        return write(everything, root, layout=root._layout)
+    return everything
+
+
+TensorBase.view_of = staticmethod(
+    Override(grad_enabled=True)(lambda base, layout: strided(_storage(base), layout=layout))
+)
+
+
+class StandIn(Cell):
+    """A copy that stands for a view under capture, where `x[t]` cannot know `t`. A write to it would be lost."""
+
+    __slots__ = ()
+
+
+def writable_root(op: str, target: Tensor) -> Tensor:
+    """The tensor whose history a write to `target` changes. Raises if the write is not allowed."""
+    base = target._base
+    root = base if base is not None and base._cell is target._cell else target
+    if state.grad_enabled and root.requires_grad and root.is_leaf:
+        raise RuntimeError(f"{op}: a leaf that requires grad cannot be changed in place: do it under no_grad()")
+    if type(target._cell) is StandIn:
+        raise CaptureError(f"{op}: a write through x[t], for a 0-d tensor t, cannot be captured: assign x[t] = ...")
+    shape, strides, _ = target._layout
+    if 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True)):
+        raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
+    return root
+
+
+def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> Tensor:
+    """Write `source` over `target`. The data of a temporary may be taken over."""
+    root = writable_root(op, target)
+    if state.in_float64 and is_tensor(source) and source.requires_grad:  # A gradient check must not round here.
+        target._rebind(as_checked(wrap(Value(target._value.data)))._value.data)
+    data, shape = target._cell.data, target._layout.shape
+    if isinstance(source, NUMBERS):
+        source = wrap(scalar(source, data.dtype, data.device))
+    source = convert(as_operand(op, source), data.device, data.dtype)
+    if source._layout.shape != shape:
+        if not expands_to(source._layout.shape, shape):
+            raise RuntimeError(f"{op}: cannot write shape {source.shape} into {shape}: it must broadcast to that")
+        source = expand(source, shape)
+    if not target._layout.size:
+        return target
+    recording = state.grad_enabled and (root.requires_grad or source.requires_grad)
+    if source._cell is target._cell and source._layout == target._layout and not recording:
+        return target  # The second half of `x[i] += 1`.
+
+    with write_lock:
+        if target._value.is_whole and (not recording or source.requires_grad):
+            result = source if source._value.is_whole else clone(source)
+            result._value.data.shared |= result is source and not is_temporary
+            result = reshape(result, -1) if recording else result
+            result = result if data.remote is None else pinned(result)  # What is on a device stays there.
+        else:
+            if source._cell is target._cell:  # Copy the row that is read, rather than all that is written to.
+                source = clone(source)
+            result = apply(write, [_storage(root), source], {"layout": target._layout, "was_blank": False}, donate=True)
+        root._touch()
+        target._rebind(result._value.data)
+        if recording:
+            is_whole = root._value.is_whole
+            _replace_history(root, reshape(result, root.shape) if is_whole else strided(result, layout=root._layout))
+    return target
+
+
+def _replace_history(root: Tensor, new: Tensor) -> None:
+    old, root._node = root._node, new._node
+    if old is not None and new._node is not None:
+        new._node.keeper, old.keeper = old.keeper, None  # retain_grad follows the tensor.
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The underscore form of a function: it writes the result over its first argument."""
+    name = f"{function.__name__.strip('_')}_"
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        with write_lock:
+            result = function(self, *args, **kwargs)
+            if (
+                result._layout.shape != self._layout.shape
+                or KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
+            ):
+                raise RuntimeError(
+                    f"{name}: the result is {result.dtype} {result.shape}, which does not fit in "
+                    f"{self.dtype} {self.shape}: use the form that returns a new tensor"
+                )
+            is_new = not any(is_tensor(x) and x._cell is result._cell for x in (self, *args, *kwargs.values()))
+            return assign(name, self, result, is_new)
+
+    method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
+    return method
+
+
+def view_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The underscore form of a view: its first argument takes the new layout."""
+    name = f"{function.__name__}_"
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self.requires_grad and self.is_leaf:
+            raise RuntimeError(f"{name}: a leaf that requires grad cannot change its shape: drop the underscore")
+        old = self.detach()
+        old._node = self._history()
+        with Override(grad_enabled=True):
+            new = function(old, *args, **kwargs)
+        self._layout, self._leaf = new._layout, None
+        _replace_history(self, new)
+        return self
+
+    method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
+    return method
+
+
+def copy_(self: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
+    """Overwrite the elements with those of `src`, which is broadcast and converted."""
+    return assign("copy_", self, src)
+
+
+def fill_(self: Tensor, value: Any) -> Tensor:
+    """Overwrite the elements with one number."""
+    if getattr(value, "ndim", 0):
+        raise RuntimeError(f"fill_: value has shape {value.shape}: give one number, or use copy_()")
+    return assign("fill_", self, value)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Overwrite the elements with zero."""
+    return assign("zero_", self, 0)
+
+
+def fill_diagonal_(self: Tensor, fill_value: Any) -> Tensor:
+    """Overwrite the diagonal of a matrix with one number."""
+    if self.ndim != 2:
+        raise RuntimeError(f"fill_diagonal_: shape {self.shape} is not a matrix: use diagonal(...).fill_()")
+    fill_(self.diagonal(), fill_value)
+    return self

@@ -1,0 +1,198 @@
+"""Opening a context: each platform takes its path, and each failure comes with advice."""
+
+import ctypes
+import shutil
+import sys
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import moderngl
+import pytest
+
+from minigrad.gl.drivers.opengl import native, startup
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="starts Linux's drivers")
+
+COMPUTE = """
+    import minigrad as mg
+    for _ in range(2):
+        x = mg.ones(300, requires_grad=True)
+        (x * x).sum().backward()
+    print(x.device.type, x.grad.sum().item(), mg.gl.is_available())
+"""
+NO_DRIVER = {"__EGL_VENDOR_LIBRARY_FILENAMES": "absent.json"}
+BROKEN = {
+    "no library": ({"GLCONTEXT_LINUX_LIBEGL": "libEGL.so.absent"}, "libraries are missing. On Debian or Ubuntu: apt"),
+    "no driver": (NO_DRIVER, "apt install libegl1 libgl1"),
+    "old driver": ({"MESA_GL_VERSION_OVERRIDE": "4.1"}, "older than OpenGL 4.3"),
+}
+
+
+@linux_only
+def test_without_a_display(run_python):
+    done = run_python(COMPUTE, MINIGRAD_DEVICE=None, DISPLAY=None)
+    assert (done.stdout, done.stderr) == ("gl 600.0 True\n", "")
+
+
+@linux_only
+@pytest.mark.parametrize("case", BROKEN)
+def test_falls_back_to_the_cpu_with_one_warning(run_python, case):
+    variables, advice = BROKEN[case]
+    done = run_python(COMPUTE, MINIGRAD_DEVICE=None, DISPLAY=None, PYTHONWARNINGS="always", **variables)
+    assert done.stdout == "cpu 600.0 False\n"
+    assert done.stderr.count("minigrad runs on the CPU") == 1
+    assert advice in done.stderr
+
+
+@linux_only
+def test_asking_for_gl_forbids_the_fallback(run_python):
+    done = run_python(COMPUTE, check=False, MINIGRAD_DEVICE="gl", DISPLAY=None, **NO_DRIVER)
+    assert "RuntimeError: No OpenGL 4.3 context" in done.stderr
+    assert not done.stdout
+
+
+def test_asking_for_the_cpu_opens_nothing(run_python):
+    done = run_python("\n    import moderngl; del moderngl.create_context" + COMPUTE, MINIGRAD_DEVICE="cpu")
+    assert (done.stdout, done.stderr) == ("cpu 600.0 False\n", "")
+
+
+def test_importing_opens_nothing(run_python):
+    run_python(
+        "import minigrad.gl.drivers.opengl.context as gl; assert not gl.Context.renderers and not gl.Context.failure"
+    )
+
+
+def test_macos_runs_on_the_cpu_and_says_why(run_python):
+    done = run_python("\n    import minigrad, sys; sys.platform = 'darwin'" + COMPUTE, MINIGRAD_DEVICE=None)
+    assert done.stdout == "cpu 600.0 False\n"
+    assert "macOS stops at OpenGL 4.1" in done.stderr
+
+
+def test_naming_a_gpu(run_python):
+    source = "import minigrad as mg; mg.ones(1); info = mg.gl.info(); assert info['renderer'] == info['gpus'][0]"
+    run_python(source, MINIGRAD_GPU="0")
+    done = run_python(source, check=False, MINIGRAD_GPU="no such card", MINIGRAD_DEVICE=None)
+    assert "ValueError: MINIGRAD_GPU is 'no such card': give a number or part of a name from {0: " in done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs xvfb-run")
+def test_glx_when_egl_fails(run_python):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        import minigrad as mg
+        from minigrad.gl.drivers.opengl import context
+
+        def work(n):
+            return (mg.ones(300) * n).sum().item()
+
+        with ThreadPoolExecutor(3) as threads:
+            assert list(threads.map(work, range(9))) == [300 * n for n in range(9)]
+        assert work(2) == 600
+        assert "libGL.so" in repr(context.driver().binding.system._library)
+    """
+    # This is the system's Mesa. If the suite runs on another, sharing its disk cache would crash that one.
+    variables = {"LD_LIBRARY_PATH": None, "MESA_SHADER_CACHE_DISABLE": "true"}
+    run_python(source, prefix=["xvfb-run", "-a"], **variables, **NO_DRIVER)
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A stand-in for moderngl and the window system. Each of its `gpus` is a renderer, or an error to raise."""
+    fake = types.SimpleNamespace(gpus=[], calls=[], threads=[])
+
+    def create_context(**options):
+        fake.calls.append(options)
+        fake.threads.append(threading.current_thread())
+        index = options.get("device_index", 0)
+        if index >= len(fake.gpus):
+            raise Exception(f"requested device index {index}, but found {len(fake.gpus)} devices")
+        if isinstance(fake.gpus[index], Exception):
+            raise fake.gpus[index]
+        return types.SimpleNamespace(info={"GL_RENDERER": fake.gpus[index]})
+
+    monkeypatch.setattr(moderngl, "create_context", create_context)
+    monkeypatch.setattr(startup, "native", types.SimpleNamespace(current=object, switch=lambda old, new: True))
+    monkeypatch.setattr(startup, "sys", fake)
+    monkeypatch.delenv("DISPLAY", raising=False)
+    fake.platform = "linux"
+    return fake
+
+
+def test_hardware_comes_before_software_and_broken_gpus_are_skipped(machine):
+    machine.gpus = ["llvmpipe (LLVM 15)", Exception("eglInitialize failed (0x3001)"), "Intel Iris", "NVIDIA RTX 4090"]
+    renderers = [candidate.renderer for candidate in startup.open_gpus()]
+    assert renderers == ["Intel Iris", "NVIDIA RTX 4090", "llvmpipe (LLVM 15)"]
+    assert [startup.choose(renderers, wanted) for wanted in ("", "1", "nvidia", "LLVM")] == [0, 1, 1, 2]
+    assert [startup.choose(renderers, "", share) for share in range(4)] == [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="MINIGRAD_GPU is '4090'"):
+        startup.choose(renderers, "4090")
+
+
+def test_windows_uses_wgl(machine):
+    machine.platform, machine.gpus = "win32", ["AMD Radeon"]
+    assert [candidate.renderer for candidate in startup.open_gpus()] == ["AMD Radeon"]
+    assert machine.calls == [{"require": 430, "standalone": True}]
+
+
+def test_on_windows_the_hidden_window_outlives_the_first_thread(machine):
+    machine.platform, machine.gpus = "win32", ["AMD Radeon"]
+    with ThreadPoolExecutor(1) as brief:
+        brief.submit(startup.open_gpus).result()
+    assert machine.threads[0].is_alive()
+
+
+@pytest.mark.parametrize(
+    ("platform", "failure", "advice"),
+    [
+        ("linux", "libEGL.so.1 not loaded", "libraries are missing"),
+        ("linux", "requested device index 0, but found 0 devices", "No EGL driver"),
+        ("linux", "eglQueryDevicesEXT not found", "No EGL driver"),
+        ("linux", "eglInitialize failed (0x3001)", "/dev/dri"),
+        ("linux", "eglCreateContext failed (0x3009)", "older than OpenGL 4.3"),
+        ("linux", "something new", "Update the GPU's driver"),
+        ("win32", "opengl32.dll not loaded. Error code: 126.", "vendor's driver"),
+        ("win32", "wglCreateContextAttribsARB not found", "Remote Desktop"),
+        ("win32", "wglCreateContextAttribsARB failed", "older than OpenGL 4.3"),
+    ],
+)
+def test_each_failure_has_advice(machine, platform, failure, advice):
+    machine.platform, machine.gpus = platform, [Exception(failure)]
+    with pytest.raises(RuntimeError) as raised:
+        startup.open_gpus()
+    assert failure in str(raised.value)
+    assert advice in str(raised.value)
+
+
+def test_wgl_calls(monkeypatch):
+    """The calls go through ctypes to a stand-in for opengl32.dll, which has glFlush but not glUseProgram."""
+    current, seen, pointer = [None, None], [], ctypes.c_void_p
+    use_program = ctypes.CFUNCTYPE(None, ctypes.c_uint)(seen.append)
+
+    def make_current(dc, context):
+        current[:] = dc if context else None, context
+        return 1
+
+    def get_address(name):
+        return ctypes.cast(use_program, pointer).value if name == b"glUseProgram" else 1  # Some drivers' "no".
+
+    class Library(dict):
+        glFlush = ctypes.CFUNCTYPE(None)(lambda: seen.append("flush"))  # noqa: N815
+
+    library = Library(
+        wglMakeCurrent=ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer)(make_current),
+        wglGetProcAddress=ctypes.CFUNCTYPE(pointer, ctypes.c_char_p)(get_address),
+        wglGetCurrentDC=ctypes.CFUNCTYPE(pointer)(lambda: current[0]),
+        wglGetCurrentContext=ctypes.CFUNCTYPE(pointer)(lambda: current[1]),
+    )
+    monkeypatch.setattr(ctypes, "windll", types.SimpleNamespace(opengl32=library), raising=False)
+    wgl = native._wgl()
+    binding = native.Binding(wgl, (2**40, 2**41))
+    assert wgl.current() is None
+    assert native.switch(None, binding)
+    assert wgl.current() == binding
+    wgl.function("glFlush")()
+    wgl.function("glUseProgram", ctypes.c_uint)(7)
+    assert seen == ["flush", 7]
+    native.switch(binding, None)
+    assert wgl.current() is None
