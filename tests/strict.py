@@ -175,11 +175,11 @@ class _Watcher:
             unset = set(re.findall(r"\w+", re.sub(r"\[.*?\]", "", " ".join(declared)))) - launch.bindings.keys()
             _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
 
-        def launch(dispatch, original, gl, leases, inputs):
+        def launch(dispatch, original, gl, leases, *given):
             self.running, self.bound = dispatch.name, {}
             self.sampled = [(leases[slot].buffer.gl, words) for _, slot, words in dispatch.samplers]
             try:
-                return original(dispatch, gl, leases, inputs)
+                return original(dispatch, gl, leases, *given)
             finally:
                 self.running = None
 

@@ -11,8 +11,7 @@ from minigrad.core.backend import Runner
 from minigrad.core.cpu import cpu
 from minigrad.core.dispatch import hooks, observed
 from minigrad.core.op import Call
-from minigrad.core.value import Data
-from minigrad.gl.source import source_of_calls
+from minigrad.core.value import Data, Value
 from minigrad.graph.fusion import Fuser, Group, without_dead_calls
 
 
@@ -23,6 +22,7 @@ class _Step:
     group: Group
     stored: list[Data]
     run: Runner
+    inputs: list[Value]
     reads: list[int]
     writes: list[int]
     frees: list[int] = field(default_factory=list)  # Their buffers go back to the pool, for the next steps.
@@ -54,22 +54,26 @@ class Plan:
 
     def _prepare(self, group: Group, stored: list[Data]) -> _Step:
         made = {call.out.data for call in group.calls}
-        reads = list(dict.fromkeys(x.data for call in group.calls for x in call.inputs if x.data not in made))
+        reads = list(dict.fromkeys(x for call in group.calls for x in call.inputs if x.data not in made))
         run = group.backend.prepare(group.calls, reads, stored, self._scalars)
-        return _Step(group, stored, run, [self._slot[data] for data in reads], [self._slot[data] for data in stored])
+        return _Step(
+            group, stored, run, reads, [self._slot[x.data] for x in reads], [self._slot[data] for data in stored]
+        )
 
     def _run(self, inputs: list[Data]) -> list[Data]:
         slots: list[Any] = inputs + self._constants[len(inputs) :]
         for call in self._checks:  # Bad labels that are on the host raise before anything runs.
             given = [slots[self._slot[x.data]] or x.data for x in call.inputs]
-            call.op.check(*call.on(given).inputs, **call.attrs)  # type: ignore[misc]
+            call.op.check(*[Value(data, x.layout) for data, x in zip(given, call.inputs, strict=True)], **call.attrs)  # type: ignore[misc]
         self._backend.batch(lambda: self._run_steps(slots))
         return [slots[slot] for slot in self._outputs]
 
     def _run_steps(self, slots: list[Any]) -> None:
         for step in self._steps:
-            work = functools.partial(step.run, [slots[slot] for slot in step.reads])
-            results = observed(step.name, step.group.backend.name, work) if hooks else work()
+            inputs = [Value(slots[slot], x.layout) for slot, x in zip(step.reads, step.inputs, strict=True)]
+            results = [data.placeholder() for data in step.stored]
+            work = functools.partial(step.run, inputs, [call.attrs for call in step.group.calls], results)
+            observed(step.name, step.group.backend.name, work, results) if hooks else work()
             for slot, data in zip(step.writes, results, strict=True):
                 slots[slot] = data
             for slot in step.frees:
@@ -91,7 +95,8 @@ class Plan:
     def glsl(self) -> str:
         """The source of every shader, in order."""
         return "\n".join(
-            f"// Kernel {number}: {step.name}\n{source_of_calls(step.group.calls, step.stored, self._scalars)}"
+            f"// Kernel {number}: {step.name}\n"
+            + step.group.backend.source(step.group.calls, step.stored, self._scalars)
             for number, step in enumerate(self._steps)
             if step.group.backend.name == "gl"
         )

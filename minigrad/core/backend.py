@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.dtypes import Array, DType
-from minigrad.core.op import Call
+from minigrad.core.op import Attrs, Call
 from minigrad.core.value import Data, Value, frozen
 
-Runner = Callable[[list[Data]], list[Data]]
+# A prepared kernel. It gets its inputs, the attributes of each of its calls, and the placeholders to fill.
+Runner = Callable[[Sequence[Value], Sequence[Attrs], Sequence[Data]], None]
 
 
 class Backend:
@@ -48,24 +49,39 @@ class Backend:
         """Download part of resident data."""
         return np.array(np.ravel(self.download(data.remote))[extent.start : extent.stop], data.dtype)
 
-    def run(self, call: Call) -> Data:
-        """Compute the result of a call."""
-        inputs = [
-            self.pin(x.data) if x.is_whole and x.shape == x.data.shape else self.upload(x.array()) for x in call.inputs
-        ]
-        out = call.out.data
-        out.remote, out.backend = call.op.kernels[self.name](*inputs, **call.attrs), self
-        return out
+    def run(self, call: Call) -> None:
+        """Compute a call, and fill its outputs."""
+        inputs = [self._uploaded(value) for value in call.inputs]
+        result = call.op.kernels[self.name](*inputs, **call.attrs)
+        for out, stored in zip(call.outputs, result if call.op.returns_tuple else [result], strict=True):
+            out.data.remote, out.data.backend = stored, self
+
+    def _uploaded(self, value: Value) -> Any:
+        if value.is_whole and value.shape == value.data.shape:
+            return self.pin(value.data)
+        return self.upload(value.array())
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether `prepare` can make one kernel of these calls, which read and write so many buffers."""
         return False
 
-    def prepare(self, calls: Sequence[Call], inputs: list[Data], outputs: list[Data], scalars: set[Data]) -> Runner:
-        """A function from data like `inputs` to data like `outputs`. `scalars` will be numbers on the host."""
+    def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
+        """Make one kernel of `calls`, which read `inputs` and store `outputs`, under the present settings.
+
+        It will be run on other data of the same description, at any offsets and with any attributes that give
+        the same shapes. `scalars` are the inputs that will be numbers on the host.
+        """
         (call,) = calls
-        positions = [inputs.index(value.data) for value in call.inputs]
-        return lambda blocks: [self.run(call.on([blocks[position] for position in positions]))]
+        op, positions = call.op, [inputs.index(value) for value in call.inputs]
+
+        def run(inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
+            self.run(Call(op, [inputs[position] for position in positions], attrs[0], list(map(Value, outputs))))
+
+        return run
+
+    def source(self, calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
+        """The code of the kernel that `prepare` would make, if there is any to show."""
+        return ""
 
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work`, which runs many kernels."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextvars
+from typing import Any
 
 import numpy as np
 
 from minigrad.core.backend import Backend, register_backend
-from minigrad.core.op import Call
-from minigrad.core.value import Data, frozen
+from minigrad.core.op import Call, Op
+from minigrad.core.value import Data
 
 # Infinities and NaNs are results, as they are in a shader. This is np.errstate at a tenth of the cost.
 _QUIET = contextvars.Context()
@@ -23,28 +24,34 @@ class CpuBackend(Backend):
     def pin(self, data: Data) -> None:
         """Host data needs no upload."""
 
-    def run(self, call: Call) -> Data:
-        """Compute the result of a call."""
-        op, out = call.op, call.out.data
+    def run(self, call: Call) -> None:
+        """Compute a call, and fill its outputs."""
+        op = call.op
         arrays = [value.array() for value in call.inputs]
         if op.in_place:
-            out = call.inputs[0].data
-            arrays[0] = _writable(out, arrays[0])
+            arrays[0] = _writable(call.inputs[0].data, arrays[0])
         result = _QUIET.copy().run(op.kernels["cpu"], *arrays, **call.attrs)
-        if op.in_place:
-            out.host, out.remote, out.backend = frozen(result), None, None
-            return out
-        if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
-            result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
-        # Only a view of an input is read-only, and that input may later be overwritten in place.
-        out.host = host = result.view() if result.flags.carray else result.copy()
-        host.setflags(False)  # Read-only. By keyword it takes three times as long.
-        return out
+        if not op.returns_tuple:
+            _fill(op, call.outputs[0].data, result)
+            return
+        if not isinstance(result, (tuple, list)) or len(result) != len(call.outputs):
+            raise RuntimeError(f"{op.name}: its NumPy body must return a tuple of {len(call.outputs)} arrays")
+        for out, array in zip(call.outputs, result, strict=True):
+            _fill(op, out.data, np.array(array))  # A copy, since outputs that share memory would share writes.
+
+
+def _fill(op: Op, out: Data, result: Any) -> None:
+    if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
+        result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
+    # Only a view of an input is read-only, and that input may later be overwritten in place.
+    out.host = host = result.view() if result.flags.carray else result.copy()
+    host.setflags(False)  # Read-only. By keyword it takes three times as long.
 
 
 def _writable(data: Data, array: np.typing.NDArray[np.generic]) -> np.typing.NDArray[np.generic]:
     if data.host is None:
         return array.copy()
+    data.remote = data.backend = None  # A copy on a device would be stale.
     own = data.host.view()
     own.setflags(write=True)
     return own.reshape(array.shape)

@@ -32,7 +32,7 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
     if op.in_place and not (donate and _can_overwrite(inputs)):
         inputs = [execute(Registry.ops["clone"], inputs[:1], {}), *inputs[1:]]
     data = Data(shape, dtype, op.place(inputs, attrs))
-    call = Call(op, inputs, attrs, Value(data))
+    call = Call(op, inputs, attrs, [Value(data)])
     if not data.size:
         data.host = frozen(np.empty(0, dtype))
         return call.out
@@ -40,12 +40,11 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
         state.trace.record(call)
         return call.out
     backend = cpu if data.device == "cpu" or (op.handoff and _small_and_on_host(inputs)) else backend_for(call)
-    result = _run_observed(backend, call) if hooks else backend.run(call)
-    return call.out if result is data else Value(result, data.layout)
-
-
-def _run_observed(backend: Backend, call: Call) -> Data:
-    return observed(call.op.name, backend.name, lambda: [backend.run(call)])[0]
+    if hooks:
+        observed(op.name, backend.name, functools.partial(backend.run, call), [data])
+    else:
+        backend.run(call)
+    return call.out
 
 
 def backend_for(call: Call) -> Backend:
@@ -69,11 +68,17 @@ def in_one_batch(device: str, work: Callable[[], Result]) -> Result:
     return result
 
 
-def observed(name: str, backend: str, work: Work) -> list[Data]:
-    """Do `work` inside all hooks."""
+def observed(name: str, backend: str, run: Callable[[], None], outputs: list[Data]) -> None:
+    """Call `run`, which fills `outputs`, inside all hooks."""
+
+    def innermost() -> list[Data]:
+        run()
+        return outputs
+
+    work: Work = innermost
     for hook in tuple(hooks):
         work = functools.partial(hook, name, backend, work)
-    return work()
+    work()
 
 
 def _small_and_on_host(inputs: Sequence[Value]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.layout import Shape
-from minigrad.core.value import Data, Value
+from minigrad.core.value import Value
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -41,6 +41,7 @@ class Op:
     handoff = False  # May run in NumPy when its inputs are small and still on the host.
     in_place = False  # Its kernels overwrite the first input, which dispatch copies unless it is donated.
     is_view = False  # It has no kernel: its body maps a layout to a layout.
+    returns_tuple = False  # It has several outputs, which its kernels and rules see as a tuple.
     domain: Any = None
     kinks: Sequence[float] = ()
     examples: Callable[[np.random.Generator], Sequence[tuple[Any, ...]]] | None = None
@@ -140,17 +141,17 @@ class Op:
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """One use of an op. `out` describes the result, and is a placeholder until a backend has run the call."""
+    """One use of an op. Its outputs are placeholders until a backend has run it."""
 
     op: Op
     inputs: Sequence[Value]
-    attrs: dict[str, Any]
-    out: Value
+    attrs: Attrs
+    outputs: Sequence[Value]
 
-    def on(self, blocks: Sequence[Data]) -> Call:
-        """The same call on other data."""
-        inputs = [Value(data, value.layout) for data, value in zip(blocks, self.inputs, strict=True)]
-        return Call(self.op, inputs, self.attrs, Value(self.out.data.placeholder()))
+    @property
+    def out(self) -> Value:
+        """The first output, which for most ops is the only one."""
+        return self.outputs[0]
 
 
 class Registry:

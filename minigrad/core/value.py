@@ -47,6 +47,15 @@ class Data:
         """A block of the same description, without the numbers."""
         return Data(self.shape, self.dtype, self.device)
 
+    @property
+    def is_number(self) -> bool:
+        """Whether this is one number on the host, which can reach a shader as a uniform."""
+        return not self.shape and self.host is not None
+
+    def take_numbers(self, other: Data) -> None:
+        """Fill this placeholder with what `other` holds, without a copy."""
+        self.host, self.remote, self.backend = other.host, other.remote, other.backend
+
 
 class Value:
     """What kernels read and the tape saves: data seen through a layout. It has a `shape` and a `dtype`."""

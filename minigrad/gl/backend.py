@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minigrad.core.backend import Backend, register_backend
+from minigrad.core.backend import Backend, Runner, register_backend
 from minigrad.core.dtypes import Array
-from minigrad.core.op import Call
-from minigrad.core.state import state
+from minigrad.core.op import Attrs, Call
+from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value
 from minigrad.gl import faults
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
@@ -16,7 +16,7 @@ from minigrad.gl.codegen.schedule import ALIGNMENT, Epilogue, Fusible, Schedule,
 from minigrad.gl.codegen.text import identifiers
 from minigrad.gl.drivers.opengl.context import Context, driver, on_context
 from minigrad.gl.drivers.opengl.memory import WIDTHS, download, refuse_huge
-from minigrad.gl.drivers.opengl.program import ShaderError
+from minigrad.gl.drivers.opengl.program import ShaderError, complete
 from minigrad.gl.executable import Executable, resident
 
 MAX_CACHED_CALLS = 2048
@@ -31,6 +31,8 @@ def schedule_for(calls: Sequence[Call], outputs: list[Data], scalars: set[Data])
     kernel = first.op.kernels["gl"]
     if isinstance(kernel, Fusible):
         kernel.schedule(gl, first, Epilogue({data: Value(data) for data in outputs}, rest))
+    elif first.op.returns_tuple:
+        kernel(gl, tuple(first.outputs), *first.inputs, **first.attrs)
     else:
         kernel(gl, first.inputs[0] if first.op.in_place else first.out, *first.inputs, **first.attrs)
     return gl
@@ -61,39 +63,19 @@ class GlBackend(Backend):
         faults.raise_if_any()
         return download(data.remote, data.dtype, extent)
 
-    def run(self, call: Call) -> Data:
-        """Compute the result of a call. An eager call is a fused group of one."""
-        blocks = [value.data for value in call.inputs]
+    def run(self, call: Call) -> None:
+        """Compute a call, and fill its outputs. An eager call is a fused group of one."""
         key = (call.op, call.op.kernels["gl"], state.pack, state.tuning, *call.attrs.values(), *_described(call.inputs))
-        executable = self._executables.get(key) or self._remember_one(key, call)
-        return executable(blocks)[0]
+        executable = self._executables.get(key) or self._remember(key, call)
+        executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
 
-    def run_fused(self, calls: Sequence[Call]) -> list[Data]:
-        """Compute the results of elementwise calls of one size in one launch, or return none if that cannot be."""
-        used = dict.fromkeys(x for call in calls for x in (*call.inputs, call.out))
-        numbers = {x: number for number, x in enumerate(used)}
-        inputs = [x for x in used if not x.data.is_placeholder]
-        wiring = [(c.op.kernels["gl"], *c.attrs.values(), *map(numbers.get, c.inputs)) for c in calls]
-        key = (state.pack, state.tuning, *wiring, *_described(inputs))
-        if key not in self._executables and not self.can_fuse(calls, sum(bool(x.data.shape) for x in used)):
-            return []
-        return (self._executables.get(key) or self._remember(key, calls, inputs))([x.data for x in inputs])
-
-    def _remember_one(self, key: tuple[Any, ...], call: Call) -> Executable:
-        apart = call.on([x.data for x in call.inputs])  # The key does not say whether two inputs are the same value.
-        return self._remember(key, [apart], apart.inputs)
-
-    @on_context
-    def _remember(self, key: tuple[Any, ...], calls: Sequence[Call], inputs: Sequence[Value]) -> Executable:
-        """Prepare the calls for any inputs like these."""
-        blocks = [x.data.placeholder() for x in inputs]
-        scalars = {data for data, x in zip(blocks, inputs, strict=True) if _is_scalar(x.data)}
-        stand_ins = {x: Value(data, x.layout) for data, x in zip(blocks, inputs, strict=True)}
-        stand_ins |= {call.out: Value(call.out.data.placeholder()) for call in calls}
-        calls = [Call(c.op, [stand_ins[x] for x in c.inputs], c.attrs, stand_ins[c.out]) for c in calls]
+    def _remember(self, key: tuple[Any, ...], call: Call) -> Executable:
+        inputs = [Value(x.data, x.layout) for x in call.inputs]  # The key does not say whether two are the same.
+        scalars = {x.data for x in inputs if x.data.is_number}
+        calls = [Call(call.op, inputs, call.attrs, call.outputs)]
         if len(self._executables) >= MAX_CACHED_CALLS:
             del self._executables[next(iter(self._executables))]
-        executable = self._executables[key] = self.prepare(calls, blocks, [call.out.data for call in calls], scalars)
+        executable = self._executables[key] = self._build(calls, inputs, [out.data for out in call.outputs], scalars)
         return executable
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
@@ -106,16 +88,48 @@ class GlBackend(Backend):
         values = [x for call in calls for x in (call.out, *call.inputs)]
         return all(fits(max(x.size, x.data.size) + ALIGNMENT, x.dtype) for x in values)
 
+    def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
+        """Make one kernel of the calls."""
+        variants: dict[tuple[Any, ...], Executable] = {}
+        settings = Override(pack=state.pack, tuning=state.tuning)
+
+        def run(given: Sequence[Value], attrs: Sequence[Attrs], results: Sequence[Data]) -> None:
+            key = (*[x.layout.offset for x in given], *[tuple(own.values()) for own in attrs])
+            if key not in variants:
+                moved = {old: Value(old.data, new.layout) for old, new in zip(inputs, given, strict=True)}
+                pairs = zip(calls, attrs, strict=True)
+                again = [Call(c.op, [moved.get(x, x) for x in c.inputs], own, c.outputs) for c, own in pairs]
+                variants.clear()
+                variants[key] = settings(self._build)(again, list(moved.values()), outputs, scalars)
+            variants[key](given, attrs, results)
+
+        return run
+
+    def source(self, calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
+        """The distinct shaders of one call, or of one fused group."""
+        launches = schedule_for(calls, outputs, scalars).launches
+        return "\n".join(dict.fromkeys(complete(launch.source) for launch in launches))
+
     @on_context
-    def prepare(self, calls: Sequence[Call], inputs: list[Data], outputs: list[Data], scalars: set[Data]) -> Executable:
-        """Compile the calls."""
+    def _build(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Executable:
+        """Compile the calls, on placeholders of their own, so that the result keeps no numbers alive."""
+        apart = {x: Value(x.data.placeholder(), x.layout) for x in inputs}
+        made = {out.data: out.data.placeholder() for call in calls for out in call.outputs}
+        scalars = {new.data for old, new in apart.items() if old.data in scalars}
+
+        def stand_in(x: Value) -> Value:
+            return apart[x] if x in apart else Value(made[x.data], x.layout)
+
+        calls = [Call(c.op, list(map(stand_in, c.inputs)), c.attrs, list(map(stand_in, c.outputs))) for c in calls]
+        outputs = [made[data] for data in outputs]
         name = "+".join(call.op.name for call in calls)
         schedule = schedule_for(calls, outputs, scalars)
         written = [text for call in calls for text in getattr(call.op.kernels["gl"], "written", ())]
         if driver().is_software and driver().software_tuning and any(map(_has_loop, written)):
             schedule.launches = [faults.guard_loops(name, launch) for launch in schedule.launches]
+        blocks = [x.data for x in apart.values()]
         try:
-            return Executable(name, schedule, inputs, inputs[:1] if calls[0].op.in_place else outputs, self)
+            return Executable(name, schedule, blocks, blocks[:1] if calls[0].op.in_place else outputs, self)
         except ShaderError as error:
             raise error.explain(name, written) from None
 
@@ -130,11 +144,7 @@ def _has_loop(glsl: str) -> bool:
 
 
 def _described(inputs: Sequence[Value]) -> list[tuple[Any, ...]]:
-    return [(x.layout, x.dtype, x.data.size, _is_scalar(x.data)) for x in inputs]
-
-
-def _is_scalar(data: Data) -> bool:
-    return not data.shape and data.host is not None
+    return [(x.layout, x.dtype, x.data.size, x.data.is_number) for x in inputs]
 
 
 backend = GlBackend()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.dtypes import bool_
+from minigrad.core.op import Attrs
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
-from minigrad.gl.codegen.schedule import Launch, Schedule, Window
+from minigrad.gl.codegen.schedule import LateUniform, Launch, Schedule, Window
 from minigrad.gl.drivers.opengl.context import Driver, driver, on_context
 from minigrad.gl.drivers.opengl.memory import TEXTURE_BUFFER, WIDTHS, Lease, padded_bytes, pool, size_class, upload
 from minigrad.gl.drivers.opengl.program import program_for
@@ -50,15 +52,16 @@ class Dispatch:
         self.constants = [
             (uniform.write, program.pack(key, bindings[key]))
             for key, uniform in program.uniforms.items()
-            if not isinstance(bindings[key], Value)
+            if not isinstance(bindings[key], (Value, LateUniform))
         ]
+        self.late = [(key, bindings[key]) for key in program.uniforms if isinstance(bindings[key], LateUniform)]
         groups = -(-launch.threads // program.group_size)
         stride = max(1, min(gl.max_groups, MAX_WORK // (launch.work * program.group_size)))
         self.pieces = [(struct.pack("I", first), min(stride, groups - first)) for first in range(0, groups, stride)]
         self.allocate: list[tuple[int, int]] = []  # Before it runs: slots and their sizes.
         self.release: list[int] = []  # After it has run.
 
-    def run(self, gl: Driver, leases: list[Any], inputs: list[Data]) -> None:
+    def run(self, gl: Driver, leases: list[Any], inputs: Sequence[Value], attrs: Sequence[Attrs]) -> None:
         """Bind everything and dispatch."""
         program = self.program
         if program.last_launch is not self:
@@ -67,9 +70,11 @@ class Dispatch:
                 write(packed)
             program.last_launch = self
         for write, slot in self.scalars:
-            number = inputs[slot].host
-            number = Value(inputs[slot]).array() if number is None else number
+            number = inputs[slot].data.host
+            number = inputs[slot].array() if number is None else number
             write(number.astype(np.uint32) if number.dtype is bool_ else number)
+        for key, late in self.late:
+            program.uniforms[key].write(program.pack(key, late.value(inputs, attrs)))
         for unit, slot, words in self.samplers:
             buffer = leases[slot].buffer
             gl.active_texture(unit)
@@ -97,7 +102,7 @@ class Executable:
         kept = len(slots)
         self.backend = backend
         self.dispatches = [Dispatch(name, launch, slots) for launch in schedule.launches]
-        self.outputs = [(slots[data], data) for data in outputs]
+        self.outputs = [slots[data] for data in outputs]
         self.fault_slot = slots.get(faults.REPORT.data)
         self.slot_count = len(slots)
         self.uploads = []
@@ -112,27 +117,25 @@ class Executable:
                 users[-1].release += [slot] * (slot >= kept)
 
     @on_context
-    def __call__(self, inputs: list[Data]) -> list[Data]:
-        """Run on data like the placeholders that it was made for."""
+    def __call__(self, inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
+        """Run on data like the placeholders that it was made for, and fill `outputs`."""
         gl = driver()
         leases: list[Lease | None] = [None] * self.slot_count
         for slot in self.uploads:
-            data = inputs[slot]
+            data = inputs[slot].data
             leases[slot] = data.remote if data.backend is self.backend else resident(data, self.backend)
         if self.fault_slot is not None:
             leases[self.fault_slot] = faults.expect()
         for dispatch in self.dispatches:
             for slot, nbytes in dispatch.allocate:
                 leases[slot] = pool.allocate(nbytes)
-            dispatch.run(gl, leases, inputs)
+            dispatch.run(gl, leases, inputs, attrs)
             for slot in dispatch.release:
                 leases[slot] = None
-        results = []
-        for slot, like in self.outputs:
-            data = inputs[slot] if slot < len(inputs) else like.placeholder()  # An input was overwritten in place.
-            data.remote, data.backend, data.host = leases[slot], self.backend, None
-            results.append(data)
-        return results
+        for slot, data in zip(self.outputs, outputs, strict=True):
+            data.remote, data.backend = leases[slot], self.backend
+            if slot < len(inputs):  # It was overwritten in place, so its copy on the host is stale.
+                inputs[slot].data.host = None
 
 
 def resident(data: Data, backend: Any) -> Lease:

@@ -152,7 +152,8 @@ class _Writer:
     def add(self, call: Call) -> None:
         if not any(x.data in self._arrays for x in call.inputs):
             copies = [from_array(self._constant(x).array().copy(), "cpu") for x in call.inputs]
-            self._known[call.out.data] = cpu.run(Call(call.op, copies, call.attrs, Value(call.out.data.placeholder())))
+            known = self._known[call.out.data] = call.out.data.placeholder()
+            cpu.run(Call(call.op, copies, call.attrs, [Value(known)]))
             return
         is_elementwise = isinstance(call.op.kernels.get("gl"), ElementwiseKernel)
         if not (is_elementwise or self._is_linear(call)) or {x.dtype for x in (call.out, *call.inputs)} - {

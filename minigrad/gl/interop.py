@@ -90,7 +90,8 @@ def _convert_bytes(direction: str, data: Data, shape: Shape) -> Data:
     gl = Schedule(get_op("clone"), set())
     bindings = {"x": Value(x), "result": Value(result)}
     gl.launch(shader_file(__file__, "bytes", **_BYTES[direction]), min(x.size, result.size), bindings)
-    return Executable(direction, gl, [x], [result], backend)([data])[0]
+    Executable(direction, gl, [x], [result], backend)([Value(data)], [], [result])
+    return result
 
 
 def _dense(op: str, tensor: Tensor) -> Data:

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.dispatch import backend_for
 from minigrad.core.dtypes import bool_, float32
-from minigrad.core.op import Call, Op
+from minigrad.core.op import Op
 from minigrad.core.registry import get_op
 from minigrad.core.state import Override
-from minigrad.core.value import Data, from_array
-from minigrad.gl.backend import backend, schedule_for
-from minigrad.gl.drivers.opengl.program import complete
+from minigrad.core.value import from_array
+from minigrad.gl.backend import backend
 from minigrad.graph.trace import Trace
 from minigrad.tape.base import wrap
 from minigrad.tape.operands import to_array
-
-
-def source_of_calls(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
-    """The distinct shaders of one call, or of one fused group."""
-    return "\n".join(
-        dict.fromkeys(complete(launch.source) for launch in schedule_for(calls, outputs, scalars).launches)
-    )
 
 
 def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
@@ -41,7 +33,7 @@ def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
         function(*inputs, **attrs)
     calls = [call for call in trace.calls if backend_for(call) is backend]
     scalars = {x.data for call in calls for x in call.inputs if not x.data.shape and x.data.host is not None}
-    return "\n".join(source_of_calls([call], [call.out.data], scalars) for call in calls) or "// It runs no shader.\n"
+    return "\n".join(backend.source([call], [call.out.data], scalars) for call in calls) or "// It runs no shader.\n"
 
 
 def _example(op: Op) -> tuple[Any, ...]:

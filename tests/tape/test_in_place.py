@@ -77,6 +77,10 @@ def test_an_earlier_view_joins_the_tape_when_its_base_does(device):
     assert w.grad.item() == 4
 
 
+def _memory(data):
+    return data.remote or data.host.base
+
+
 def _from_the_row_before(x, i, row):
     x[i] = x[i - 1]
 
@@ -105,11 +109,11 @@ def _by_index(x, i, row):
 def test_filling_row_by_row_never_copies_the_whole(device, fill, requires_grad):
     x, row = mg.zeros(50, 40), mg.ones(40, requires_grad=requires_grad)
     x[0] = row
-    blocks = {x._cell.data}
+    blocks = [_memory(x._cell.data)]
 
     def note_large_results(name, backend, work):
         results = work()
-        blocks.update(data for data in results if data.size >= x.numel())
+        blocks.extend(_memory(data) for data in results if data.size >= x.numel())
         return results
 
     dispatch.hooks.append(note_large_results)
@@ -119,7 +123,7 @@ def test_filling_row_by_row_never_copies_the_whole(device, fill, requires_grad):
             assert x[i, 0].item() == 1
     finally:
         dispatch.hooks.remove(note_large_results)
-    assert len(blocks) <= 2
+    assert len(set(map(id, blocks))) <= 2
     assert x.sum().item() == 2000
 
 

@@ -55,7 +55,7 @@ class ElementwiseKernel(Fusible):
                     self(gl, part(out, dim, span), *[part(x, dim, span) for x in inputs], **call.attrs)
                 return
             if sum(x.data not in gl.scalars for x in inputs) >= driver().max_blocks:
-                call = Call(call.op, _in_one_buffer(gl, inputs), call.attrs, call.out)
+                call = Call(call.op, _in_one_buffer(gl, inputs), call.attrs, call.outputs)
         chain = Chain(gl, [call, *epilogue.calls], epilogue.outputs, call.out.size, state.pack, kernel=self)
         source = chain.source + shader_file(__file__, "elementwise", LANES=chain.lanes)
         gl.launch(source, -(-call.out.size // chain.lanes), chain.bindings, work=8 * (1 + len(epilogue.calls)))

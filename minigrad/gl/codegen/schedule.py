@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from minigrad.core.dtypes import DType, as_dtype
 from minigrad.core.layout import Layout, Shape
-from minigrad.core.op import Call, Op
+from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.drivers.opengl.context import driver
@@ -24,6 +24,13 @@ class Launch(NamedTuple):
     threads: int
     bindings: dict[str, Any]
     work: int
+
+
+@dataclass(frozen=True)
+class LateUniform:
+    """A binding whose number is found at each run, from the kernel's inputs and the attributes of its calls."""
+
+    value: Callable[[Sequence[Value], Sequence[Attrs]], Any]
 
 
 class Window(Data):
@@ -53,7 +60,7 @@ class Fusible:
 
     def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
         """Schedule it alone, as any other kernel."""
-        self.schedule(gl, Call(gl.op, inputs, attrs, out), Epilogue({out.data: out}))
+        self.schedule(gl, Call(gl.op, inputs, attrs, [out]), Epilogue({out.data: out}))
 
 
 @dataclass

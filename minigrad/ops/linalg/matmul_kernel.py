@@ -43,10 +43,10 @@ class MatmulKernel(Fusible):
             if fits(count * call.out.size, call.out.dtype):
                 slices = gl.new((count, *call.out.shape), call.out.dtype)
                 _multiply(gl, a, b, slices, Epilogue({slices.data: slices}), depth)
-                total = Call(get_op("sum"), [slices], {"dim": (0,)}, call.out)
+                total = Call(get_op("sum"), [slices], {"dim": (0,)}, call.outputs)
             else:
                 pairs = [(part(a, len(batch) + 1, span), part(b, len(batch), span)) for span in halves(a.shape[-1])]
-                total = Call(get_op("add"), [gl.call("matmul", *x, transposed="") for x in pairs], {}, call.out)
+                total = Call(get_op("add"), [gl.call("matmul", *x, transposed="") for x in pairs], {}, call.outputs)
             total.op.kernels["gl"].schedule(gl, total, epilogue)  # type: ignore[attr-defined]
 
 
@@ -54,8 +54,8 @@ def linear_steps(call: Call) -> tuple[Call, Call]:
     """A call of `linear` as a product and a sum."""
     x, weight, bias = call.inputs
     product = Value(Data(call.out.shape, x.dtype, call.out.data.device))
-    return Call(get_op("matmul"), [x, weight], {"transposed": "b"}, product), Call(
-        get_op("add"), [product, bias], {}, call.out
+    return Call(get_op("matmul"), [x, weight], {"transposed": "b"}, [product]), Call(
+        get_op("add"), [product, bias], {}, call.outputs
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 import moderngl
 
 from minigrad.core.state import Function, state
+from minigrad.gl.codegen.limits import Limits
 from minigrad.gl.drivers.opengl import native, startup
 
 _ACTIVE_TEXTURE, _CURRENT_PROGRAM = 0x84E0, 0x8B8D
@@ -49,6 +50,11 @@ class Driver:
     def software_tuning(self) -> bool:
         """Whether to use the kernels that suit a software driver."""
         return self.is_software if state.tuning == "auto" else state.tuning == "software"
+
+    @property
+    def limits(self) -> Limits:
+        """What shaders for this driver must keep to."""
+        return Limits(self.max_block_bytes, self.max_blocks, self.max_groups, self.max_texels, self.is_software)
 
     def integer(self, name: int) -> int:
         """A piece of GL state."""
