@@ -10,9 +10,10 @@ import numpy as np
 
 from minigrad.core.backend import BACKENDS, Backend
 from minigrad.core.cpu import cpu
+from minigrad.core.dtypes import float32, float64
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
-from minigrad.core.value import Data, Value, frozen
+from minigrad.core.value import Data, Value, from_array, frozen
 from minigrad.tape.base import write_lock
 
 Result = TypeVar("Result")
@@ -26,6 +27,8 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
     """Run `op`, or record it if a capture is under way. With `donate`, the first input may be overwritten."""
     if op.is_view:
         return Value(inputs[0].data, op.kernels["cpu"](inputs[0].layout, **attrs))
+    if state.in_float64:
+        inputs = _widened(inputs)
     shape, dtype = op.infer(inputs, attrs)
     if op.check is not None:
         op.check(*inputs, **attrs)
@@ -79,6 +82,18 @@ def observed(name: str, backend: str, run: Callable[[], None], outputs: list[Dat
     for hook in tuple(hooks):
         work = functools.partial(hook, name, backend, work)
     work()
+
+
+def _widened(inputs: list[Value]) -> list[Value]:
+    """Under a gradient check, float32 from a closure becomes float64 where the two meet."""
+    if not any(value.dtype is float64 for value in inputs):
+        return inputs
+    return [_as_float64(value) if value.dtype is float32 else value for value in inputs]
+
+
+def _as_float64(value: Value) -> Value:
+    numbers = Value(value.data).array().astype(float64)
+    return Value(from_array(numbers, value.data.device).data, value.layout)
 
 
 def _small_and_on_host(inputs: Sequence[Value]) -> bool:

@@ -38,6 +38,11 @@ def as_dtype(dtype: Any) -> DType:
     return float64 if found is float32 and state.in_float64 else found
 
 
+def same_dtype(a: DType, b: DType) -> bool:
+    """Whether a kernel can take these two as one. Under a gradient check, dispatch widens float32 to match."""
+    return a is b or as_dtype(a) is as_dtype(b)
+
+
 def default_float() -> DType:
     """The dtype that Python floats become."""
     return float64 if state.in_float64 else float32

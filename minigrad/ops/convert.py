@@ -77,11 +77,6 @@ def is_floating_point(input: Tensor) -> bool:
     return input.is_floating_point()
 
 
-def as_checked(x: Tensor) -> Tensor:
-    """`x` itself, except under a gradient check, where float32 from a closure must become float64."""
-    return x.to(x.dtype) if state.in_float64 else x
-
-
 def pinned(x: Tensor) -> Tensor:
     """Upload `x` now, so that no op on it is handed to NumPy."""
     if state.trace is None:

@@ -133,3 +133,29 @@ def test_a_check_of_nothing_is_refused():
         gradcheck(mg.exp, mg.ones(2))
     with pytest.raises(ValueError, match="must return a float tensor"):
         gradcheck(mg.argmax, mg.ones(2, requires_grad=True))
+
+
+def _through_a_slice(x, buffer):
+    buffer[1:] = x
+    return buffer
+
+
+def _through_an_index(x, buffer):
+    buffer[[3, 0, 1]] = x
+    return buffer
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        _through_a_slice,
+        _through_an_index,
+        lambda x, buffer: buffer[:3].copy_(x),
+        lambda x, buffer: buffer.scatter(0, mg.tensor([2, 0, 1]), x),
+        lambda x, buffer: buffer.index_add(0, mg.tensor([2, 0, 0]), x, alpha=2),
+        lambda x, buffer: buffer[:3] @ x,
+    ],
+)
+def test_float32_from_a_closure_does_not_round_the_differences(device, function):
+    buffer = mg.rand(4)
+    assert mg.autograd.gradcheck(lambda x: function(x.exp(), buffer + buffer), mg.rand(3, requires_grad=True))

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import int64
+from minigrad.core.dtypes import int64, same_dtype
 from minigrad.core.layout import as_dim, contiguous, replaced
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
-from minigrad.ops.convert import as_checked
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import add_rows, advance, pick, put_rows, take_rows
 from minigrad.tape.base import is_tensor, wrap
@@ -50,8 +49,9 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _scattered(op: str, kernel: Any, input: Tensor, dim: int, index: Tensor, src: Any) -> Tensor:
     dim, index = _checked(op, input, dim, index)
-    input, src = as_checked(input), as_checked(src) if is_tensor(src) else input.new_full(index.shape, src)
-    if src.dtype != input.dtype or src.ndim != index.ndim or any(map(int.__lt__, src.shape, index.shape)):
+    src = src if is_tensor(src) else input.new_full(index.shape, src)
+    covers_index = src.ndim == index.ndim and all(n >= m for n, m in zip(src.shape, index.shape, strict=True))
+    if not (same_dtype(src.dtype, input.dtype) and covers_index):
         raise RuntimeError(f"{op}: src is {src.dtype} {src.shape}: it must be {input.dtype}, and cover {index.shape}")
     used = src[tuple(map(slice, index.shape))]
     result: Tensor = kernel(input.reshape(-1), _flat_positions(input, dim, index), used)
@@ -88,8 +88,8 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 @public
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """`input`, with each entry of `source` along `dim` added to the entry that a vector names."""
-    rows, index = _rows_for("index_add", as_checked(input), dim, index)
-    added = as_checked(source).movedim(dim, 0)
-    if added.dtype != rows.dtype or added.shape != (len(index), *rows.shape[1:]):
+    rows, index = _rows_for("index_add", input, dim, index)
+    added = source.movedim(dim, 0)
+    if not same_dtype(added.dtype, rows.dtype) or added.shape != (len(index), *rows.shape[1:]):
         raise RuntimeError(f"index_add: {source.dtype} {source.shape} does not suit {input.dtype} {input.shape}")
     return add_rows(rows, index, added if alpha == 1 else (added * alpha).to(rows.dtype)).movedim(0, dim).contiguous()

@@ -17,7 +17,7 @@ from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import advance, put_rows, take_rows
 from minigrad.ops.pointwise.logic import where
 from minigrad.ops.shape.views import subscript
-from minigrad.ops.shape.write import StandIn, assign, writable_root
+from minigrad.ops.shape.write import StandIn, assign, converted_for, writable_root
 from minigrad.tape.apply import apply
 from minigrad.tape.base import is_tensor, wrap, write_lock
 from minigrad.tape.operands import NUMBERS, to_array
@@ -138,7 +138,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     if not tensors:
         assign("index", view, _without_spare_ones(value, view.ndim))
         return
-    value = convert(value, x._cell.data.device, x.dtype)
+    value = converted_for(x, value)
     writable_root("index", view)
     (dim, first), *others = tensors.items()
     with write_lock:

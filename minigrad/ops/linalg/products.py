@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, float32
+from minigrad.core.dtypes import Array, float32, same_dtype
 from minigrad.core.layout import Shape, broadcast
 from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.ops.common import public, sample
-from minigrad.ops.convert import as_checked
 from minigrad.ops.linalg.matmul_kernel import LinearKernel, MatmulKernel
 from minigrad.tape.apply import apply
 from minigrad.tape.base import is_tensor
@@ -94,10 +93,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: use * for a 0-d tensor")
     if left[-1] != (depth := right[-2:][0]):
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: the inner sizes {left[-1]} and {depth} differ")
-    if a.dtype is not b.dtype:
-        a, b = as_checked(a), as_checked(b)
-        if a.dtype is not b.dtype:
-            raise RuntimeError(f"matmul: cannot multiply {a.dtype} by {b.dtype}: convert one, for example with float()")
+    if not same_dtype(a.dtype, b.dtype):
+        raise RuntimeError(f"matmul: cannot multiply {a.dtype} by {b.dtype}: convert one, for example with float()")
     if len(right) == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import KIND_ORDER, Array
+from minigrad.core.dtypes import KIND_ORDER, Array, as_dtype
 from minigrad.core.layout import Layout, expands_to
 from minigrad.core.state import Override, state
 from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
 from minigrad.gl.codegen.schedule import Schedule
 from minigrad.ops.common import sample
-from minigrad.ops.convert import as_checked, clone, convert, pinned
+from minigrad.ops.convert import clone, convert, pinned
 from minigrad.ops.shape.views import contiguous, expand, reshape, strided
 from minigrad.tape.apply import apply
 from minigrad.tape.base import Cell, TensorBase, is_tensor, wrap, write_lock
@@ -90,15 +90,20 @@ def writable_root(op: str, target: Tensor) -> Tensor:
     return root
 
 
+def converted_for(target: Tensor, source: Tensor) -> Tensor:
+    """`source` on the device and in the dtype of `target`."""
+    data = target._cell.data
+    # Under a gradient check as_dtype gives float64, so that what is being differentiated is not rounded.
+    return convert(source, data.device, as_dtype(data.dtype) if source.requires_grad else data.dtype)
+
+
 def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> Tensor:
     """Write `source` over `target`. The data of a temporary may be taken over."""
     root = writable_root(op, target)
-    if state.in_float64 and is_tensor(source) and source.requires_grad:  # A gradient check must not round here.
-        target._rebind(as_checked(wrap(Value(target._value.data)))._value.data)
     data, shape = target._cell.data, target._layout.shape
     if isinstance(source, NUMBERS):
         source = wrap(scalar(source, data.dtype, data.device))
-    source = convert(as_operand(op, source), data.device, data.dtype)
+    source = converted_for(target, as_operand(op, source))
     if source._layout.shape != shape:
         if not expands_to(source._layout.shape, shape):
             raise RuntimeError(f"{op}: cannot write shape {source.shape} into {shape}: it must broadcast to that")
