@@ -12,10 +12,11 @@ from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value
 from minigrad.gl import faults
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
+from minigrad.gl.codegen.limits import WIDTHS, refuse_huge
 from minigrad.gl.codegen.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
 from minigrad.gl.codegen.text import identifiers
 from minigrad.gl.drivers.opengl.context import Context, driver, on_context
-from minigrad.gl.drivers.opengl.memory import WIDTHS, download, refuse_huge
+from minigrad.gl.drivers.opengl.memory import download
 from minigrad.gl.drivers.opengl.program import ShaderError, complete
 from minigrad.gl.executable import Executable, resident
 

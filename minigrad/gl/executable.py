@@ -12,9 +12,10 @@ from minigrad.core.dtypes import bool_
 from minigrad.core.op import Attrs
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
+from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
 from minigrad.gl.codegen.schedule import LateUniform, Launch, Schedule, Window
 from minigrad.gl.drivers.opengl.context import Driver, driver, on_context
-from minigrad.gl.drivers.opengl.memory import TEXTURE_BUFFER, WIDTHS, Lease, padded_bytes, pool, size_class, upload
+from minigrad.gl.drivers.opengl.memory import TEXTURE_BUFFER, Lease, pool, size_class, upload
 from minigrad.gl.drivers.opengl.program import program_for
 
 MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for two seconds.

@@ -14,10 +14,11 @@ from minigrad.core.registry import get_op
 from minigrad.core.state import state
 from minigrad.core.value import CaptureError, Data, Value
 from minigrad.gl.backend import backend
+from minigrad.gl.codegen.limits import padded_bytes
 from minigrad.gl.codegen.schedule import Schedule
 from minigrad.gl.codegen.text import shader_file
 from minigrad.gl.drivers.opengl.context import Context, driver, on_context
-from minigrad.gl.drivers.opengl.memory import padded_bytes, pool
+from minigrad.gl.drivers.opengl.memory import pool
 from minigrad.gl.executable import Executable, resident
 from minigrad.tape.base import is_tensor, wrap
 

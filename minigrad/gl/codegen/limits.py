@@ -1,8 +1,16 @@
-"""Limits: all that generating a shader needs to know about the driver that will run it."""
+"""Sizes in bytes, and Limits: all that generating a shader needs to know about the driver."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
+
+from minigrad.core.dtypes import DType, bool_, float32, int64
+from minigrad.core.layout import ceil_div
+
+# Bytes per element. A bool takes a whole word, as it does in GLSL.
+WIDTHS = {float32: 4, int64: 8, bool_: 4}
+
+MAX_BYTES = 2**31 - 1
 
 
 class Limits(NamedTuple):
@@ -13,3 +21,14 @@ class Limits(NamedTuple):
     max_groups: int = 65_535
     max_texels: int = 65_536
     is_software: bool = False
+
+
+def padded_bytes(size: int, dtype: DType) -> int:
+    """The room for `size` elements, as whole groups of four."""
+    return max(ceil_div(size, 4), 1) * 4 * WIDTHS[dtype]
+
+
+def refuse_huge(doing: str, size: int, dtype: DType) -> None:
+    """Raise if no buffer can hold `size` elements."""
+    if (nbytes := padded_bytes(size, dtype)) > MAX_BYTES:
+        raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")

@@ -11,8 +11,8 @@ from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
+from minigrad.gl.codegen.limits import padded_bytes, refuse_huge
 from minigrad.gl.drivers.opengl.context import driver
-from minigrad.gl.drivers.opengl.memory import padded_bytes, refuse_huge
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
 

@@ -15,10 +15,10 @@ from minigrad.core.dtypes import Array, float32, int64
 from minigrad.core.layout import Shape, around
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
+from minigrad.gl.codegen.limits import WIDTHS
 from minigrad.gl.codegen.schedule import ALIGNMENT, Schedule, fits, halves, part, window
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.gl.drivers.opengl.context import driver
-from minigrad.gl.drivers.opengl.memory import WIDTHS
 from minigrad.ops.common import sample
 from minigrad.ops.creation import positions
 from minigrad.ops.reductions.reduce import wide

@@ -9,29 +9,15 @@ import weakref
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, DType, bool_, float32, int64
+from minigrad.core.dtypes import Array, DType, bool_
+from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge
 from minigrad.gl.codegen.text import shader_file
 from minigrad.gl.drivers.opengl.context import Context, driver, on_context, release
 from minigrad.gl.drivers.opengl.program import program_for
 
-# Bytes per element. A bool takes a whole word, as it does in GLSL.
-WIDTHS = {float32: 4, int64: 8, bool_: 4}
-
-MAX_BYTES = 2**31 - 1
 MAX_CACHED_BYTES = 512 * 2**20
 TEXTURE_BUFFER = 0x8C2A
 _TEXEL_FORMATS = {1: 0x8236, 2: 0x823C, 4: 0x8D70}  # R32UI, RG32UI, RGBA32UI
-
-
-def padded_bytes(size: int, dtype: DType) -> int:
-    """The room for `size` elements, as whole groups of four."""
-    return max(-(-size // 4), 1) * 4 * WIDTHS[dtype]
-
-
-def refuse_huge(doing: str, size: int, dtype: DType) -> None:
-    """Raise if no buffer can hold `size` elements."""
-    if (nbytes := padded_bytes(size, dtype)) > MAX_BYTES:
-        raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")
 
 
 @functools.lru_cache(maxsize=1024)
