@@ -13,13 +13,13 @@ from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, defa
 from minigrad.core.layout import Dims, Shape, as_dims, broadcast
 from minigrad.core.op import Attrs, Kernel, Op, Rule
 from minigrad.core.registry import register
-from minigrad.core.value import Value
+from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.reduce import Formulas, ReductionKernel
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.tape.apply import apply
-from minigrad.tape.base import TensorBase
-from minigrad.tape.operands import NUMBERS, as_operand, as_operands, common_dtype
+from minigrad.tape.base import TensorBase, wrap
+from minigrad.tape.operands import NUMBERS, as_operand, as_operands, common_dtype, scalar
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -29,6 +29,7 @@ Declaration = Callable[[Callable[..., Any]], Op]
 Examples = Callable[[np.random.Generator], Sequence[tuple[Any, ...]]]
 
 _KINDS = {"b": bool_, "u": int64, "i": int64, "f": float32}
+_PYTHON_TYPES: dict[str, Callable[[Any], float]] = {"float": float, "int": int, "bool": bool}
 
 
 def elementwise(
@@ -55,9 +56,13 @@ def elementwise(
 
     def declare(reference: Callable[..., Any]) -> Op:
         op = Elementwise(reference)
-        op.returns, op.masks, op.handoff = returns and as_dtype(returns), masks, handoff
-        op.domain, op.kinks = domain, kinks
+        op.returns = None if returns is None else as_dtype(returns)
+        op.masks = masks
+        op.handoff = handoff
+        op.domain = domain
+        op.kinks = kinks
         op.dtypes = _by_dtype(op, glsl, helpers)
+        op.takes_float32 = not masks and float32 in op.dtypes
         op.attribute_types = {name: _attribute_type(op, name) for name in op.attributes}
         return _finish(op, ElementwiseKernel(op.dtypes, helpers, op.inputs, op.attribute_types))
 
@@ -87,7 +92,8 @@ def reduction(
         op = Reduction(reference)
         if len(op.inputs) != 1 or op.attributes != ("dim",):
             raise TypeError(f"{op.name}: the reference of a reduction must be defined as f(x, *, dim)")
-        op.domain, op.dtypes = domain, _by_dtype(op, combine, helpers)
+        op.domain = domain
+        op.dtypes = _by_dtype(op, combine, helpers)
         identities = _by_dtype(op, identity, each, finish)
         if identities.keys() != op.dtypes.keys():
             raise TypeError(f"{op.name}: identity and combine must be given for the same dtypes")
@@ -100,9 +106,9 @@ def reduction(
 def shader(
     *,
     glsl: str | Kernel | None,
-    shape: Callable[..., Sequence[int]],
+    shape: Callable[..., Sequence[int] | Sequence[Sequence[int]]],
     uniforms: Callable[..., Mapping[str, Any]] | None = None,
-    returns: DType | None = None,
+    returns: DType | tuple[DType, ...] | None = None,
     in_place: bool = False,
     check: Callable[..., None] | None = None,
     examples: Examples | None = None,
@@ -114,7 +120,9 @@ def shader(
         Or a function `(gl, out, *inputs, **attrs)` that adds several launches to a `Schedule`.
     shape: gives the shape of the result, or raises.
     uniforms: gives more uniforms by name. A `threads` among them sets the number of invocations.
-    returns: the dtype of the result, if it is not that of the first input.
+    returns: the dtype of the result, if it is not that of the first input. A tuple of dtypes makes an op with several
+        results: then `shape` gives one for each, the buffers are `result0`, `result1` and so on, and the reference
+        returns a tuple, as `out` and `grad` are in its rules.
     in_place: whether the kernels overwrite the first input, which is then a copy unless nobody can see it.
     check: raises if inputs that are on the host hold bad numbers.
     examples: gives `check_op` some tuples of inputs, each with an optional dict of attributes at its end.
@@ -122,8 +130,16 @@ def shader(
 
     def declare(reference: Callable[..., Any]) -> Op:
         op = Shader(reference)
-        op.shape_rule, op.returns, op.in_place = shape, returns and as_dtype(returns), in_place
-        op.check, op.examples = check, examples
+        op.shape_rule = shape
+        op.in_place = in_place
+        op.check = check
+        op.examples = examples
+        if isinstance(returns, tuple):
+            if in_place or not returns:
+                raise ValueError(f"{op.name}: give one or more dtypes in `returns`, and with a tuple no in_place")
+            op.returns_tuple, op.result_dtypes = True, [as_dtype(dtype) for dtype in returns]
+        elif returns is not None:
+            op.returns = as_dtype(returns)
         return _finish(op, WholeShader(glsl, op.inputs, uniforms) if isinstance(glsl, str) else glsl)
 
     return declare
@@ -149,35 +165,36 @@ class Elementwise(Typed):
 
     returns: DType | None
     masks: int
+    takes_float32: bool  # It has no masks, and computes in float32 when it is given that.
     attribute_types: dict[str, str]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Promote the inputs, then run the op."""
-        operands, attrs = self.bind(args, kwargs) if kwargs or self.attributes else (args, kwargs)
-        if attrs:
-            attrs = {name: self._attribute(name, value) for name, value in attrs.items()}
-        elif len(operands) != len(self.inputs):
-            operands, attrs = self.bind(args, kwargs)
-        if not self.masks and float32 in self.dtypes:
-            for operand in operands:
-                if not isinstance(operand, TensorBase) or operand._cell.data.dtype is not float32:
-                    break
-            else:
-                return apply(self, operands, attrs)
-        for mask in operands[: self.masks]:
-            if (found := as_operand(self.name, mask).dtype) != bool_:
+        operands: Sequence[Any] = args
+        attrs = kwargs
+        if kwargs or self.attributes or len(args) != len(self.inputs):
+            operands, given = self.bind(args, kwargs)
+            attrs = {name: self._attribute(name, value) for name, value in given.items()}
+        tensors = _if_all_float32(operands) if self.takes_float32 else None
+        return apply(self, tensors or self._promoted(operands), attrs)
+
+    def _promoted(self, operands: Sequence[Any]) -> list[Tensor]:
+        """The operands as tensors of the one dtype that the op computes in, apart from the masks."""
+        masks, values = operands[: self.masks], operands[self.masks :]
+        for mask in masks:
+            found = as_operand(self.name, mask).dtype
+            if found != bool_:
                 raise TypeError(f"{self.name}: the condition is {found}: give a bool tensor, such as x > 0")
-        dtype = self.computes_in(common_dtype(self.name, operands[self.masks :]))
-        dtypes = [bool_] * self.masks + [dtype] * (len(operands) - self.masks)
-        return apply(self, as_operands(self.name, operands, dtypes), attrs)
+        dtype = self.computes_in(common_dtype(self.name, values))
+        return as_operands(self.name, operands, [bool_] * len(masks) + [dtype] * len(values))
 
     def _attribute(self, name: str, value: Any) -> float:
         kind = self.attribute_types[name]
         if kind == "float" and type(value) is float:
             return value
-        if not isinstance(value, NUMBERS) or (kind == "int" and (value % 1 or abs(int(value)) >= 2**31)):
+        if not isinstance(value, NUMBERS) or (kind == "int" and not _fits_in_int32(value)):
             raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
-        return float(value) if kind == "float" else int(value) if kind == "int" else bool(value)
+        return _PYTHON_TYPES[kind](value)
 
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
         """The broadcast shape."""
@@ -202,7 +219,8 @@ class Reduction(Typed):
         """Reduce `dim`, or all dimensions."""
         x = as_operand(self.name, input)
         dims = as_dims(self.name, dim, x.ndim)
-        result = apply(self, [x if (dtype := self.computes_in(x.dtype)) is x.dtype else x.to(dtype)], {"dim": dims})
+        dtype = self.computes_in(x.dtype)
+        result = apply(self, [x if dtype is x.dtype else x.to(dtype)], {"dim": dims})
         return result.reshape(_kept(x.shape, dims)) if keepdim else result
 
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
@@ -218,25 +236,70 @@ class Reduction(Typed):
 
     def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
         """The reference may keep the reduced dimensions."""
-        fits = result is not None and (result := np.asarray(result)).size == math.prod(shape)
-        return super().conform(result.reshape(shape) if fits else result, shape, dtype)
+        if result is not None and np.size(result) == math.prod(shape):
+            result = np.asarray(result).reshape(shape)
+        return super().conform(result, shape, dtype)
 
 
 class Shader(Op):
     """An op from `shader`."""
 
-    shape_rule: Callable[..., Sequence[int]]
-    returns: DType | None
+    shape_rule: Callable[..., Any]
+    returns: DType | None = None
+    result_dtypes: Sequence[DType] = ()  # If it has several results.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Run the op on the inputs as they are."""
         operands, attrs = self.bind(args, kwargs)
-        attrs = {name: tuple(value) if isinstance(value, list) else value for name, value in attrs.items()}
+        attrs = {name: _snapshot(tuple(value) if isinstance(value, list) else value) for name, value in attrs.items()}
         return apply(self, [as_operand(self.name, operand) for operand in operands], attrs)
+
+    def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
+        """A placeholder for each result."""
+        if not self.returns_tuple:
+            return super().outputs(inputs, attrs)
+        shapes = self.shape_rule(*inputs, **attrs)
+        if len(shapes) != len(self.result_dtypes) or not all(isinstance(shape, Sequence) for shape in shapes):
+            raise TypeError(f"{self.name}: its shape rule returned {shapes}: return {len(self.result_dtypes)} shapes")
+        device = self.place(inputs, attrs)
+        return [
+            Value(Data(tuple(map(operator.index, shape)), as_dtype(dtype), device))
+            for shape, dtype in zip(shapes, self.result_dtypes, strict=True)
+        ]
 
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
         """What the shape rule says."""
         return tuple(map(operator.index, self.shape_rule(*inputs, **attrs))), self.returns or inputs[0].dtype
+
+
+def _if_all_float32(operands: Sequence[Any]) -> list[Tensor] | None:
+    """The operands as tensors, in the usual case that needs no promotion: float32 tensors and Python numbers."""
+    tensors: list[Any] = []
+    has_tensor = False
+    for operand in operands:
+        if isinstance(operand, TensorBase) and operand._cell.data.dtype is float32:
+            tensors.append(operand)
+            has_tensor = True
+        elif type(operand) is float or type(operand) is int:
+            tensors.append(wrap(scalar(operand, float32)))
+        else:
+            return None
+    return tensors if has_tensor else None
+
+
+def _fits_in_int32(number: Any) -> bool:
+    return bool(number % 1 == 0 and abs(int(number)) < 2**31)
+
+
+def _snapshot(attribute: Any) -> Any:
+    """An attribute as it is now. A deferred kernel or a gradient rule reads it later, when it may have changed."""
+    if isinstance(attribute, np.ndarray):
+        return attribute.copy()
+    if type(attribute) in (list, tuple, set):
+        return type(attribute)(map(_snapshot, attribute))
+    if type(attribute) is dict:
+        return {key: _snapshot(item) for key, item in attribute.items()}
+    return attribute
 
 
 def _kept(shape: Shape, dims: Sequence[int]) -> Shape:

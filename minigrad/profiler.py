@@ -12,6 +12,7 @@ from pathlib import Path
 from typing_extensions import Self
 
 from minigrad.core.dispatch import Work, hooks
+from minigrad.core.state import flush
 from minigrad.core.value import Data
 from minigrad.gl.drivers.opengl.memory import pool
 from minigrad.gl.drivers.opengl.profiling import timed
@@ -40,13 +41,17 @@ class profile:  # noqa: N801
         self.events: list[Event] = []
 
     def __enter__(self) -> Self:
+        flush()  # Kernels that were deferred before the block are not its own.
         self._origin = time.perf_counter()
         self._counted = pool.uploaded_bytes, pool.downloaded_bytes
         hooks.append(self._observe)
         return self
 
     def __exit__(self, *_: object) -> None:
-        hooks.remove(self._observe)
+        try:
+            flush()
+        finally:
+            hooks.remove(self._observe)
         self._note_copies()
 
     def _note(self, kernel: str, backend: str, start: float, seconds: float) -> None:

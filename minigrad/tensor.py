@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import copy
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
@@ -14,7 +13,7 @@ from typing_extensions import Self
 from minigrad.core import dtypes
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.layout import as_dim
-from minigrad.core.state import state
+from minigrad.core.state import clock
 from minigrad.ops import convert, creation, random
 from minigrad.ops.indexing import gather, index
 from minigrad.ops.linalg import products as linalg
@@ -24,7 +23,7 @@ from minigrad.ops.shape import arrange, views, write
 from minigrad.ops.shape.write import in_place, view_in_place
 from minigrad.tape import backward
 from minigrad.tape.base import Cell, Size, TensorBase
-from minigrad.tape.node import Node
+from minigrad.tape.node import Edge, set_grad_owner
 from minigrad.tape.operands import NUMBERS
 
 Method = Callable[..., "Tensor"]
@@ -79,9 +78,7 @@ class Tensor(TensorBase):
         self._become(FloatTensor(*data, device=device))
 
     def _become(self, other: Tensor) -> None:
-        if state.trace is not None:
-            state.trace.made[id(self)] = self
-        self._cell, self._layout = other._cell, other._layout
+        self._cell, self._layout, self._born = other._cell, other._layout, next(clock)
 
     # Reading
 
@@ -193,7 +190,7 @@ class Tensor(TensorBase):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         duplicate = memo[id(self)] = object.__new__(type(self))
         value = self._value
-        value.data.shared = True  # The numbers are copied when either is first written to.
+        value.data.share()  # The numbers are copied when either is first written to.
         duplicate._become(self)
         duplicate._cell = memo.setdefault(id(self._cell), Cell(value.data))
         duplicate.requires_grad = self.requires_grad
@@ -222,25 +219,25 @@ class Tensor(TensorBase):
     def detach_(self) -> Self:
         """Take this tensor off the tape."""
         self._touch()
-        self._node = self._base = None
+        self._edge = self._base = None
         return self
 
     def retain_grad(self) -> None:
         """Keep the gradient of this result in its `grad`, as a leaf does."""
-        self._recorded("retain_grad").keeper = weakref.ref(self)
+        set_grad_owner(self._recorded("retain_grad"), self)
 
     def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Hook:
         """Call `hook` with each gradient of this tensor. What it returns, if not None, replaces the gradient."""
-        node = self._recorded("register_hook")
+        node, position = self._recorded("register_hook")
         if node.hooks is None:
             node.hooks = {}
-        return Hook(node.hooks, hook)
+        return Hook(node.hooks.setdefault(position, {}), hook)
 
-    def _recorded(self, op: str) -> Node:
-        node = self._history()
-        if node is None:
+    def _recorded(self, op: str) -> Edge:
+        edge = self._history()
+        if edge is None:
             raise RuntimeError(f"{op}: this tensor does not require grad: call requires_grad_() first")
-        return node
+        return edge
 
     # Methods that have no function
 

@@ -56,10 +56,20 @@ def check_op(op: Op | str | Callable[..., Any], *inputs: Any, device: str | None
     return orders if found.rules else 0
 
 
+def _results(result: Any) -> list[Tensor]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
 def _check_values(op: Op, arrays: list[Array], attrs: dict[str, Any], where: str) -> None:
-    got = op(*map(tensor, arrays), **attrs).numpy()
+    got = _results(op(*map(tensor, arrays), **attrs))
     with Override(in_float64=True, device="cpu"):
-        expected = op(*[tensor(x.astype(float64) if x.dtype == float32 else x) for x in arrays], **attrs).numpy()
+        expected = _results(op(*[tensor(x.astype(float64) if x.dtype == float32 else x) for x in arrays], **attrs))
+    for position, (ours, reference) in enumerate(zip(got, expected, strict=True)):
+        place = f"{where}, result {position}" if op.returns_tuple else where
+        _compare(op, arrays, ours.numpy(), reference.numpy(), place)
+
+
+def _compare(op: Op, arrays: list[Array], got: Array, expected: Array, where: str) -> None:
     right = got == expected
     if got.dtype.kind == "f":
         typical = np.abs(expected[np.isfinite(expected)]).mean() if np.isfinite(expected).any() else 0
@@ -84,13 +94,14 @@ def _check_gradients(op: Op, arrays: list[Array], attrs: dict[str, Any], where: 
     def function(*args: Tensor) -> Tensor:
         return op(*args, **attrs)
 
-    if not function(*inputs).requires_grad:
+    if not any(result.requires_grad for result in _results(function(*inputs))):
         return 0
     order = 1
     try:
         compare_gradients(function, inputs, names)
         order = 2
-        compare_gradients(*first_derivatives(function, inputs), [*names, "the upstream gradient"])
+        gradients, extended = first_derivatives(function, inputs)
+        compare_gradients(gradients, extended, names + ["the upstream gradient"] * (len(extended) - len(inputs)))
     except GradientError as error:
         raise AssertionError(f"{where}, derivative of order {order}: {error}") from None
     except NotImplementedError:  # A gradient kernel need not have rules of its own.

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.dispatch import Work, hooks
-from minigrad.core.state import Override, state
+from minigrad.core.state import Override, flush, state
 from minigrad.core.value import Data, Value
 from minigrad.tape.backward import AnomalyError, as_tuple
-from minigrad.tape.node import reachable, users_line
+from minigrad.tape.node import ancestors, users_line
 from minigrad.tensor import Tensor
 
 
@@ -30,9 +30,11 @@ def detect_anomaly() -> Iterator[None]:
 
     Every result is read back, so it is slow. Compiled functions run eagerly meanwhile.
     """
+    flush()
     hooks.append(_look_for_nan)
     try:
-        with Override(detect_anomaly=True):
+        # Under a trace nothing can run, so there the queue stays.
+        with Override(detect_anomaly=True, queue=state.queue if state.trace else None):
             yield
     finally:
         hooks.remove(_look_for_nan)
@@ -49,11 +51,13 @@ def graph(outputs: Any, names: Mapping[str, Tensor] | None = None) -> Any:
     if not any(roots):
         raise RuntimeError("graph: nothing was recorded: compute the tensor from one that requires grad")
     labels = {tensor._history(): name for name, tensor in dict(names or {}).items()}
-    numbers = {node: str(number) for number, node in enumerate(reachable(roots))}
+    numbers = {node: str(number) for number, node in enumerate(ancestors(roots))}
     dot = graphviz.Digraph(node_attr={"shape": "box", "style": "rounded,filled", "fontname": "sans-serif"})
     for node, number in numbers.items():
-        shape = f"\n{node.described[0]}" if node.described else ""
-        label = graphviz.escape(f"{labels.get(node, node.name)}{shape}")
-        dot.node(number, label, fillcolor="white" if node.parents else "lightblue")
-        dot.edges((numbers[parent], number) for parent in node.parents if parent is not None)
+        given = [labels[node, position] for position in range(len(node.specs)) if (node, position) in labels]
+        shapes = dict.fromkeys(str(shape) for shape, _, _ in node.specs)
+        label = f"{', '.join(map(str, given)) or node.name}\n{', '.join(shapes)}"
+        dot.node(number, graphviz.escape(label), fillcolor="white" if node.parents else "lightblue")
+        for parent, _ in filter(None, node.parents):
+            dot.edge(numbers[parent], number)
     return dot

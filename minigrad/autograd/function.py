@@ -7,9 +7,8 @@ from typing import Any
 
 from minigrad.core.layout import expands_to
 from minigrad.core.state import Override, state
-from minigrad.core.value import Value
 from minigrad.tape.base import is_tensor, wrap
-from minigrad.tape.node import Node
+from minigrad.tape.node import Edge, Node
 from minigrad.tensor import Tensor
 
 
@@ -66,9 +65,9 @@ class Function:
             raise TypeError(f"{cls.__name__}: a tensor passed by keyword would get no gradient: pass it by position")
         parents = [x._history() if is_tensor(x) and state.grad_enabled else None for x in args]
         ctx = Context(tuple(parent is not None for parent in parents))
-        before = [(x, x._value.data, x._cell) for x, parent in zip(args, parents, strict=True) if parent]
-        for _, data, _ in before:
-            data.shared = True  # So that even a write to a part gives the cell new data.
+        inputs = [x for x, parent in zip(args, parents, strict=True) if parent is not None]
+        # Shared, so that even a write to a part gives the cell new data, which shows below.
+        before = [(x._cell, x._value.data.share()) for x in inputs]
         with Override(grad_enabled=False):
             if hasattr(cls, "setup_context"):
                 result = cls.forward(*args, **kwargs)
@@ -77,8 +76,10 @@ class Function:
                 result = cls.forward(ctx, *args, **kwargs)
         if not any(parents):
             return result
-        if any(x._cell is cell and x._value.data is not data and not _among(x, ctx._dirty) for x, data, cell in before):
-            raise RuntimeError(f"{cls.__name__}: forward changed an input that requires grad: call ctx.mark_dirty")
+        for x, (cell, data) in zip(inputs, before, strict=True):
+            was_written = x._cell is cell and x._value.data is not data
+            if was_written and not _among(x, ctx._dirty):
+                raise RuntimeError(f"{cls.__name__}: forward changed an input that requires grad: call ctx.mark_dirty")
         outputs = result if isinstance(result, tuple) else (result,)
         recorded = _FunctionNode(cls, ctx, parents, outputs).record(outputs)
         return recorded if isinstance(result, tuple) else recorded[0]
@@ -88,81 +89,93 @@ def _among(thing: Any, tensors: Sequence[Tensor]) -> bool:
     return any(thing is tensor for tensor in tensors)
 
 
-class _Output(Node):
-    """One output of a Function. It passes on ((position, gradient),), which the engine joins with `+`."""
-
-    def __init__(self, value: Value, function: _FunctionNode, position: int) -> None:
-        super().__init__(value)
-        self.name, self.parents, self.position = function.name, [function], position
-
-    def backward(self, grad: Tensor, wanted: Sequence[bool]) -> list[Any]:
-        return [((self.position, grad),)]
-
-
 class _FunctionNode(Node):
+    """One call of a Function. The node's outputs are those of the Function's that are differentiable."""
+
     def __init__(
-        self, function: type[Function], ctx: Context, parents: list[Node | None], outputs: Sequence[Any]
+        self, function: type[Function], ctx: Context, parents: list[Edge | None], outputs: Sequence[Any]
     ) -> None:
-        super().__init__(None)
-        self.name, self.function, self.ctx, self.parents = function.__name__, function, ctx, parents
-        self.outputs = [(x.shape, x.dtype) if is_tensor(x) else None for x in outputs]
-        # A saved tensor goes back on the tape as the output or with the history that it was.
-        self.sources: list[int | Node | None] = []
+        differentiable = {n: x for n, x in enumerate(outputs) if _is_differentiable(x, ctx)}
+        super().__init__([x._value for x in differentiable.values()])
+        self.name = function.__name__
+        self.function = function
+        self.ctx = ctx
+        self.parents = parents
+        self.is_compiled = state.queue is not None
+        self.positions = {number: position for position, number in enumerate(differentiable)}
+        self.all_outputs = [(x.shape, x.dtype) if is_tensor(x) else None for x in outputs]
+
+        # A saved tensor goes back on the tape: with the edge that it had, or as the output at a position.
+        self.saved_from: list[Edge | int | None] = []
         self.saved = {}
         for key, tensor in enumerate(ctx.saved_tensors):
-            position = next((n for n, x in enumerate(outputs) if x is tensor and self._is_differentiable(x)), None)
-            is_input = tensor is not None and tensor.requires_grad and not _among(tensor, ctx._dirty)
-            self.sources.append(tensor._history() if is_input else position)
+            if tensor is not None and tensor.requires_grad and not _among(tensor, ctx._dirty):
+                self.saved_from.append(tensor._history())
+            else:
+                matches = [self.positions[number] for number, x in differentiable.items() if x is tensor]
+                self.saved_from.append(matches[0] if matches else None)
             if tensor is not None:
-                value = self.saved[key] = tensor._value
-                value.data.shared = True
+                self.saved[key] = tensor._value
+                self.saved[key].data.share()
         ctx.saved_tensors = ()
 
-    def _is_differentiable(self, output: Any) -> bool:
-        return is_tensor(output) and output.is_floating_point() and not _among(output, self.ctx._constant)
-
     def record(self, outputs: Sequence[Any]) -> tuple[Any, ...]:
-        recorded = tuple(self._record(output, position) for position, output in enumerate(outputs))
+        """The outputs, on the tape."""
+        recorded = tuple(self._record(output, self.positions.get(number)) for number, output in enumerate(outputs))
         self.ctx._constant = self.ctx._dirty = ()  # A dirty tensor would hold this node, which holds ctx.
         return recorded
 
-    def _record(self, output: Any, position: int) -> Any:
-        if not self._is_differentiable(output):
+    def _record(self, output: Any, position: int | None) -> Any:
+        if position is None:
             return output.detach() if is_tensor(output) and output.requires_grad else output
-        value = (output if output._value.is_whole else output.detach().clone())._value
-        value.data.shared = True
-        result = wrap(value, _Output(value, self, position))
+        value = output._value if output._value.is_whole else output.detach().clone()._value
+        value.data.share()
+        result = wrap(value, (self, position))
         return output.copy_(result) if _among(output, self.ctx._dirty) else result
 
-    def _unpack(self, key: int, source: int | Node | None) -> Tensor | None:
-        if not self.saved or key not in self.saved:
-            return None
-        return wrap(self.saved[key], _Output(self.saved[key], self, source) if isinstance(source, int) else source)
-
-    def backward(self, grad: tuple[tuple[int, Tensor], ...], wanted: Sequence[bool]) -> Sequence[Any]:
-        grads: list[Tensor | None] = []
-        for position, described in enumerate(self.outputs):
-            parts = [part for n, part in grad if n == position]
-            if parts:
-                grads.append(sum(parts[1:], parts[0].clone()))  # A copy, because backward may write to it.
-            elif described and self.ctx._materialize:
-                grads.append(grad[0][1].new_zeros(described[0], dtype=described[1]))
-            else:
-                grads.append(None)
-        self.ctx.saved_tensors = tuple(self._unpack(key, source) for key, source in enumerate(self.sources))
+    def backward(self, grads: Sequence[Tensor | None], wanted: Sequence[bool]) -> Sequence[Any]:
+        """Call the Function's `backward`, and check what it returns."""
+        upstream = [self._upstream(number, grads) for number in range(len(self.all_outputs))]
+        self.ctx.saved_tensors = tuple(self._saved_tensor(key) for key in range(len(self.saved_from)))
         try:
-            result = self.function.backward(self.ctx, *grads)
+            result = self.function.backward(self.ctx, *upstream)
         finally:
             self.ctx.saved_tensors = ()
-        results = result if isinstance(result, (tuple, list)) else (result,)
+        return self._checked(result if isinstance(result, (tuple, list)) else (result,))
+
+    def _upstream(self, number: int, grads: Sequence[Tensor | None]) -> Tensor | None:
+        """The gradient for one output of the Function."""
+        grad = grads[self.positions[number]] if number in self.positions else None
+        if grad is not None:
+            return grad.clone()  # A copy, because backward may write to it.
+        output = self.all_outputs[number]
+        if output is None or not self.ctx._materialize:
+            return None
+        shape, dtype = output
+        return next(grad for grad in grads if grad is not None).new_zeros(shape, dtype=dtype)
+
+    def _saved_tensor(self, key: int) -> Tensor | None:
+        if not self.saved or key not in self.saved:
+            return None
+        origin = self.saved_from[key]
+        return wrap(self.saved[key], (self, origin) if isinstance(origin, int) else origin)
+
+    def _checked(self, results: Sequence[Any]) -> Sequence[Any]:
         count = len(self.parents)
         if len(results) < count or any(extra is not None for extra in results[count:]):
             raise RuntimeError(
                 f"{self.name}: backward returned {len(results)} gradients: return one for each of {count} arguments"
             )
-        for position, (parent, part) in enumerate(zip(self.parents, results, strict=False)):
-            shape = parent.described[0] if parent and parent.described else None
-            if shape is not None and part is not None and not (is_tensor(part) and expands_to(shape, part.shape)):
+        for argument, (parent, part) in enumerate(zip(self.parents, results, strict=False)):
+            if parent is None or part is None:
+                continue
+            node, position = parent
+            shape, _, _ = node.specs[position]
+            if not (is_tensor(part) and expands_to(shape, part.shape)):
                 got = f"shape {part.shape}" if is_tensor(part) else type(part).__name__
-                raise RuntimeError(f"{self.name}: backward returned {got} for argument {position}, of shape {shape}")
+                raise RuntimeError(f"{self.name}: backward returned {got} for argument {argument}, of shape {shape}")
         return results[:count]
+
+
+def _is_differentiable(output: Any, ctx: Context) -> bool:
+    return is_tensor(output) and output.is_floating_point() and not _among(output, ctx._constant)

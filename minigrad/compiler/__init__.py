@@ -1,1 +1,1 @@
-"""`compile`: capture a function once, fuse its kernels, and replay them."""
+"""`compile`, which runs a function on a queue of deferred kernels, and its replays, which skip the Python."""

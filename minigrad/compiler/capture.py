@@ -1,85 +1,87 @@
-"""Running a function under a trace, all or nothing."""
+"""Capture: a call whose Python has run on placeholders. It makes a Recording, and then runs its own kernels."""
 
 from __future__ import annotations
 
-import traceback
-import weakref
-from collections.abc import Callable
 from typing import Any
 
-from minigrad.compiler.guards import Guard
-from minigrad.compiler.recording import Recording
-from minigrad.compiler.surroundings import Surroundings
-from minigrad.compiler.trees import leaves, map_tensors, outline, same
-from minigrad.core.state import Override
-from minigrad.core.value import CaptureError, Data
-from minigrad.graph.trace import KEYS, Trace, look_up, put, restore
-from minigrad.tape.node import users_line
+from minigrad.compiler.copier import UnrepeatableError
+from minigrad.compiler.guard import Guard
+from minigrad.compiler.recording import Recording, Slots
+from minigrad.compiler.results import detach_spent
+from minigrad.compiler.template import Template
+from minigrad.compiler.trees import tensors_in
+from minigrad.core.state import lock
+from minigrad.core.value import Data
+from minigrad.graph.plan import plan_for
+from minigrad.graph.queue import Batch
+from minigrad.graph.trace import Trace, look_up
 from minigrad.tensor import Tensor
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
+class Capture:
+    """Nothing is computed, and no cell from before the call has changed, until `finish`."""
 
-def capture(
-    function: Callable[..., Any], arguments: Arguments, tensors: list[Tensor], fuse: bool
-) -> tuple[Any, Recording, dict[Data, Data]]:
-    """Call `function` on `arguments`, with `tensors` for the tensors in them.
+    def __init__(self, trace: Trace, batch: Batch, arguments: list[Tensor], result: Any, call_number: int) -> None:
+        self._trace, self._batch = trace, batch
+        self._slots = Slots()
+        left_behind = [result, [look_up(entries, key) for entries, key, _ in trace.changed_entries()]]
+        detach_spent(left_behind, trace.start)
+        grads = [tensor._grad for tensor, before in trace.touched.values() if tensor._grad is not before.get("_grad")]
+        for tensor in tensors_in([left_behind, grads]):
+            trace.touch(tensor)  # It may be one from before, which the call only passed on.
 
-    Returns its result, the recording, and the data that was computed. If it raises, nothing has changed.
-    """
-    trace = Trace()
-    passed = [_alias(x) for x in tensors]
-    supply = iter(passed)
-    args, kwargs = given = map_tensors(lambda _: next(supply), arguments)
-    with Override(trace=trace):
-        surroundings = Surroundings(trace, function, *leaves(given))
-    try:
-        with Override(trace=trace):
-            for tensor in passed:
-                trace.touch(tensor)
-            result = function(*args, **kwargs)
-        after: list[Tensor] = []
-        if outline(given, after) != outline(arguments, []) or not same(tuple(after), tuple(passed)):
-            raise RuntimeError("compile: the function changed a list or dict that it was given: return the new one")
-        surroundings.forget_logs()
-        recording = Recording(trace, Guard(trace, passed), result, fuse)
-        if surroundings.has_stream:
-            recording.obstacle = "it uses an iterator or Python's or NumPy's random numbers: pass their results in"
-        computed = recording.finish(trace)
-    except BaseException as error:
-        surroundings.restore_lists()
-        _roll_back(trace)
-        if isinstance(error, CaptureError):
-            line = users_line(traceback.extract_tb(error.__traceback__))
-            raise RuntimeError(f"compile: cannot capture\n  {line}\nbecause {error}") from error
-        raise
-    for tensor, alias in zip(tensors, passed, strict=True):
-        _adopt(tensor, alias)
-    return result, recording, computed
+        guard = Guard(trace, arguments)
+        sources = guard.take_captured()
+        self.cells = [None if source is None else source.before["_cell"] for source in sources]
+        positions = {cell: position for position, cell in enumerate(self.cells)}
 
+        for cell, placeholder in trace.initial.items():
+            self._slots.cells_read[batch.slot_of(placeholder)] = positions[cell]
+            if trace.current[cell] is not placeholder:
+                self._slots.cells_written[positions[cell]] = self._result(trace.current[cell])
+        self._slots.live_numbers = [batch.slot_of(number) for number in trace.live_numbers]
 
-def _alias(tensor: Tensor) -> Tensor:
-    """What the function gets in place of an argument, so that reaching the same tensor by name can be told apart."""
-    if tensor.requires_grad:
-        return tensor  # An optimizer or the tape may know it by its identity.
-    alias = tensor.detach()
-    alias._grad = tensor._grad
-    return alias
+        template, obstacle = None, trace.obstacle
+        try:
+            template = Template(trace, sources, result, self._result)
+        except UnrepeatableError as error:
+            obstacle = str(error)
 
+        replaced = {*self._slots.cells_read, *self._slots.live_numbers}
+        self._slots.constants = {slot: data.share() for data, slot in batch.inputs.items() if slot not in replaced}
+        signature, self._arguments, self._wanted = batch.close()
+        self.recording = Recording(
+            call_number=call_number,
+            guard=guard,
+            lives=trace.lives,
+            rates_set=trace.rates_set,
+            slots=self._slots,
+            signature=signature,
+            layouts=self._arguments.layouts,
+            attrs=self._arguments.attrs,
+            plan=plan_for(signature, self._arguments),
+            template=template,
+            obstacle=obstacle,
+        )
 
-def _adopt(tensor: Tensor, alias: Tensor) -> None:
-    """Do to an argument what the function did to its alias."""
-    if alias is not tensor:
-        vars(tensor).update(vars(alias))
-        if alias._leaf is not None:
-            alias._leaf.keeper = weakref.ref(tensor)
+    def _result(self, data: Data) -> Data:
+        """A placeholder of the recording's own for data that the call leaves behind."""
+        placeholder = data.placeholder()
+        # An input that is handed on has two owners.
+        placeholder.is_shared = data.is_shared or data.batch is not self._batch
+        self._slots.results[placeholder] = self._batch.slot_of(data)
+        return placeholder
 
-
-def _roll_back(trace: Trace) -> None:
-    restore([*trace.undo, *((vars(tensor), before) for tensor, before in trace.sources.values())])
-    for (_, key), (mapping, before) in trace.watched.items():
-        if key is not KEYS and not same(look_up(mapping, key), before):
-            put(mapping, key, before)
-    for (_, key), (mapping, before) in trace.watched.items():
-        for added in [k for k in mapping if not any(k is old or same(k, old) for old in before)] if key is KEYS else ():
-            del mapping[added]
+    def finish(self, check: bool) -> None:
+        """Run the kernels on the real tensors, and fill the placeholders that the call has left everywhere."""
+        trace = self._trace
+        with lock:
+            real = {placeholder: cell.data for cell, placeholder in trace.initial.items()}
+            blocks = [None if data is None else real.get(data, data) for data in self._arguments.blocks]
+            self.recording.run(blocks, check)
+            self._batch.succeed(self._wanted)
+            for placeholder, data in real.items():
+                placeholder.take_numbers(data.share())
+            for cell, data in trace.current.items():
+                if data is not trace.initial[cell]:
+                    cell.data = data

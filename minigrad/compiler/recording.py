@@ -2,94 +2,104 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
-from minigrad.compiler.guards import Guard
-from minigrad.compiler.plan import Plan
-from minigrad.compiler.template import Template, UnrepeatableError, new_nodes, tensors_of
+from minigrad.compiler.checking import run_checked
+from minigrad.compiler.guard import Guard
+from minigrad.compiler.template import Template
+from minigrad.core.layout import Layout
+from minigrad.core.op import Attrs
 from minigrad.core.value import Data, Value
-from minigrad.graph.trace import Trace, restore
-from minigrad.tape.base import Cell
-from minigrad.tape.node import Node, reachable
+from minigrad.graph.plan import Arguments, Plan, Signature
+from minigrad.graph.trace import Live, restore
 
 
+@dataclass
+class Slots:
+    """Where a replay finds the inputs of its plan, and where the results go. Sources are known by position."""
+
+    cells_read: dict[int, int] = field(default_factory=dict)  # From a slot to the source whose cell fills it.
+    live_numbers: list[int] = field(default_factory=list)  # The slots of what the live functions give, in order.
+    constants: dict[int, Data] = field(default_factory=dict)  # What the Python made, which is frozen.
+    results: dict[Data, int] = field(default_factory=dict)  # The slot of each placeholder here and in the template.
+    cells_written: dict[int, Data] = field(default_factory=dict)  # From a source to the placeholder of its new data.
+
+
+@dataclass(eq=False)
 class Recording:
-    """A guard, a plan and a template. `finish` completes the captured call, and `replay` makes later ones.
+    """A guard that says when it holds, a plan for its kernels, and a template of what it leaves behind."""
 
-    `obstacle` says why there can be no replay, if so.
-    """
+    call_number: int
+    guard: Guard
+    lives: list[Live]
+    rates_set: list[Any]
+    slots: Slots
+    signature: Signature
+    layouts: list[Layout]
+    attrs: list[Attrs]
+    plan: Plan
+    template: Template | None
+    obstacle: str  # Why it cannot be replayed, if so.
 
-    def __init__(self, trace: Trace, guard: Guard, result: Any, fuse: bool) -> None:
-        self.guard, self.obstacle = guard, ""
-        sources, writes = guard.hand_over()
-        self._lives = trace.lives
-        self._outputs: dict[Data, None] = {}
-        holder_of = {before["_cell"]: position for position, (_, before) in sources.items()}
-        self._inputs = [holder_of[cell] for cell in trace.initial]
-        written = {cell: data for cell, data in trace.current.items() if data is not trace.initial[cell]}
-        self._cell_writes = [(holder_of[cell], self._output(data)) for cell, data in written.items()]
-        _cut_spent_tapes(trace)
-        try:
-            self.template = Template(trace, sources, writes, result, self._output)
-        except UnrepeatableError as error:
-            self.obstacle = str(error)
-        for holder in _holders(trace):
-            self._output(holder.data)
-        numbers = list(trace.fetched)
-        self.plan = Plan(trace.calls, [*trace.initial.values(), *numbers], list(self._outputs), set(numbers), fuse)
+    def __post_init__(self) -> None:
+        self.next_check = 2 ** self.call_number.bit_length()  # The Python runs again at the next power of two.
+        entries = zip(self.signature.entries, self.attrs, strict=True)
+        self._checks = [(op.check, sources, attrs) for (op, sources, *_), attrs in entries if op.check is not None]
 
-    def _output(self, data: Data) -> Data:
-        self._outputs[data] = None
-        data.shared |= not data.is_placeholder  # A constant goes to every caller.
-        return data
-
-    def _run(self, inputs: list[Data]) -> dict[Data, Data]:
-        computed = dict(zip(self._outputs, self.plan._run(inputs), strict=True))
-        for placeholder, data in computed.items():
-            data.shared |= placeholder.shared
-        return computed
-
-    def finish(self, trace: Trace) -> dict[Data, Data]:
-        """Run the plan for the call that was captured, and put the results where its placeholders are."""
-        computed = self._run([*(cell.data for cell in trace.initial), *trace.fetched.values()])
-        for holder in _holders(trace):
-            holder.data = computed.get(holder.data, holder.data)
-        for cell, data in trace.current.items():
-            cell.data = computed[data] if data is not trace.initial[cell] else cell.data
-        return computed
-
-    def compute(self, sources: list[Any], rehearse: bool = False) -> dict[Data, Data]:
-        """Run the plan on new sources. If that fails, or is a rehearsal, step counts and the like are put back."""
-        undo = [(mapping, dict(mapping)) for _, changes in self._lives for mapping in changes]
-        try:
-            numbers = [value.data for function, _ in self._lives for value in function()]
-            computed = self._run([sources[position]._cell.data for position in self._inputs] + numbers)
-            undo = undo if rehearse else []
-            return computed
-        finally:
-            restore(undo)
+    @property
+    def written(self) -> Collection[int]:
+        """The positions of the sources that it writes to."""
+        return self.slots.cells_written
 
     def replay(self, sources: list[Any]) -> Any:
-        """Do to these sources what the function would, and return what it would."""
-        computed = self.compute(sources)
-        for position, data in self._cell_writes:
-            sources[position]._cell.data = computed[data]
-        return self.template.apply(sources, computed)
+        """Do to these sources what the function would, and return what it would. If that fails, nothing changes."""
+        assert self.template is not None
+        snapshots = [(entries, dict(entries)) for live in self.lives for entries in live.changes]
+        try:
+            blocks = self._blocks(sources)
+            results = {placeholder: blocks[slot] for placeholder, slot in self.slots.results.items()}
+            self.run(blocks, check=False)
+        except BaseException:
+            for entries, snapshot in snapshots:
+                restore(entries, snapshot)
+            raise
+        for position, placeholder in self.slots.cells_written.items():
+            sources[position]._cell.data = results[placeholder]
+        return self.template.apply(sources, results)
 
+    def _blocks(self, sources: list[Any]) -> list[Any]:
+        """The plan's inputs as they are now, and new placeholders for its results."""
+        slots = self.slots
+        blocks: list[Any] = [None] * len(self.signature.specs)
+        for slot, data in slots.constants.items():
+            blocks[slot] = data
+        for slot, position in slots.cells_read.items():
+            blocks[slot] = sources[position]._cell.data
+        numbers = [value.data for live in self.lives for value in live.function()]
+        for slot, data in zip(slots.live_numbers, numbers, strict=True):
+            blocks[slot] = data
+        for placeholder, slot in slots.results.items():
+            if blocks[slot] is None:
+                blocks[slot] = placeholder.placeholder()
+            if placeholder.is_shared:
+                blocks[slot].share()
+        return blocks
 
-def _cut_spent_tapes(trace: Trace) -> None:
-    """Take each result whose backward pass has run, such as the loss, off the tape."""
-    made = list(trace.made.values())
-    spent: set[Node] = set()
-    for node in reachable([tensor._history() for tensor in made]):
-        if node.is_freed or not spent.isdisjoint(node.parents):
-            spent.add(node)
-    for tensor in made:
-        if tensor._node in spent:
-            tensor._node = tensor._base = tensor._base_node = None
+    def run(self, blocks: list[Any], check: bool) -> None:
+        """Run the plan. A bad label that is on the host raises before any kernel runs."""
+        for slot in self.slots.cells_read:
+            if blocks[slot].batch is not None:  # Another thread has deferred it.
+                blocks[slot].compute()
+        for op_check, sources, attrs in self._checks:
+            op_check(*[self._value(blocks, slot, view) for slot, view in sources], **attrs)
+        arguments = Arguments(blocks, self.layouts, self.attrs)
+        if check:
+            run_checked(self.plan, self.signature, arguments)
+        else:
+            self.plan._run(arguments)
 
-
-def _holders(trace: Trace) -> list[Cell | Value]:
-    """Everything that is still alive and holds data from the capture."""
-    cells = dict.fromkeys(tensor._cell for tensor in tensors_of(trace) if tensor._cell not in trace.initial)
-    return [*cells, *(value for node in new_nodes(trace) for value in (node.saved or {}).values())]
+    def _value(self, blocks: list[Any], slot: int, view: int | None) -> Value:
+        shape, dtype, device, _ = self.signature.specs[slot]
+        return Value(blocks[slot] or Data(shape, dtype, device), None if view is None else self.layouts[view])

@@ -1,4 +1,4 @@
-"""Tensors inside nested tuples, lists, dicts and dataclasses."""
+"""Tensors inside nested tuples, lists, dicts, dataclasses and namespaces."""
 
 from __future__ import annotations
 
@@ -7,32 +7,47 @@ import dataclasses
 import enum
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from minigrad.nn import Module
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
-PLAIN = (type(None), bool, int, float, str, bytes, range, enum.Enum, np.generic, np.dtype)
+PLAIN = (type(None), bool, int, float, complex, str, bytes, range, enum.Enum, np.generic, np.dtype)
 
 
 def _is_record(thing: Any) -> bool:
-    """Whether `thing` is a dataclass that carries tensors, as a batch does."""
-    return hasattr(type(thing), "__dataclass_fields__") and any(map(is_tensor, _fields(thing).values()))
+    """Whether `thing` is only a bundle of named values, as a batch is."""
+    is_dataclass = hasattr(type(thing), "__dataclass_fields__")
+    return isinstance(thing, types.SimpleNamespace) or (is_dataclass and not isinstance(thing, Module))
 
 
 def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name, None) for field in dataclasses.fields(record)}
+    """The declared fields, and any attribute that was set besides."""
+    declared = dataclasses.fields(record) if dataclasses.is_dataclass(record) else ()
+    return {field.name: getattr(record, field.name, None) for field in declared} | getattr(record, "__dict__", {})
 
 
-def leaves(tree: Any) -> list[Any]:
-    """Everything in `tree` that is not itself a container."""
-    tree = _fields(tree) if _is_record(tree) else tree
-    if isinstance(tree, (tuple, list, dict)):
-        return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
-    return [tree]
+def leaves(tree: Any) -> Iterator[Any]:
+    """Everything in `tree` that is not itself a container, in no particular order."""
+    seen = set()
+    stack = [tree]
+    while stack:
+        thing = stack.pop()
+        if not (isinstance(thing, (tuple, list, dict)) or _is_record(thing)):
+            yield thing
+        elif id(thing) not in seen:
+            seen.add(id(thing))
+            items = _fields(thing) if _is_record(thing) else thing
+            stack.extend(items.values() if isinstance(items, dict) else items)
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    """The tensors in `tree`, in no particular order."""
+    return [tree] if is_tensor(tree) else [leaf for leaf in leaves(tree) if is_tensor(leaf)]
 
 
 def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
@@ -41,14 +56,17 @@ def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
         return function(tree)
     if isinstance(tree, dict):
         mapped = copy.copy(tree)
-        mapped.update({key: map_tensors(function, item) for key, item in tree.items()})
+        for key, item in tree.items():
+            mapped[key] = map_tensors(function, item)
         return mapped
     if isinstance(tree, (tuple, list)):
-        return getattr(tree, "_make", type(tree))([map_tensors(function, item) for item in tree])
+        make = getattr(tree, "_make", type(tree))  # A named tuple has `_make`.
+        return make([map_tensors(function, item) for item in tree])
     if _is_record(tree):
-        tree = copy.copy(tree)
+        record = copy.copy(tree)
         for name, item in _fields(tree).items():
-            object.__setattr__(tree, name, map_tensors(function, item))
+            object.__setattr__(record, name, map_tensors(function, item))
+        return record
     return tree
 
 
@@ -66,7 +84,7 @@ class _Identity:
 
 
 def outline(tree: Any, tensors: list[Tensor]) -> Any:
-    """A hashable description of all in `tree` but its tensors, which are appended to `tensors`."""
+    """A hashable description of all in `tree` but its tensors, which are appended to `tensors` in order."""
     if is_tensor(tree):
         tensors.append(tree)
         return Tensor
@@ -80,7 +98,7 @@ def outline(tree: Any, tensors: list[Tensor]) -> Any:
         return tree.__func__, _Identity(tree.__self__)
     if isinstance(tree, np.ndarray):
         return tree.shape, tree.dtype, tree.tobytes()
-    if isinstance(tree, (set, slice, float)):
+    if isinstance(tree, (set, frozenset, slice, float, np.floating)):  # As text, NaN equals NaN, and -0.0 is not 0.0.
         return type(tree), repr(tree)
     return (type(tree), tree) if isinstance(tree, PLAIN) else _Identity(tree)
 
@@ -92,8 +110,10 @@ def is_plain(thing: Any) -> bool:
 
 def same(a: Any, b: Any) -> bool:
     """Whether two things are equal plain values, or one object."""
-    if a is b or type(a) is not type(b):
-        return a is b
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
     if isinstance(a, tuple):
         return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(same, a, b)))
     return isinstance(a, PLAIN) and bool(a == b)

@@ -35,6 +35,8 @@ class Backend:
 
     # The rest is how dispatch drives a backend. Only the built-in ones override it.
 
+    fuses = False  # Whether `can_fuse` is ever true, which makes it worth deferring kernels.
+
     def start(self) -> None:
         """Get ready for first use, or raise RuntimeError with the reason."""
 

@@ -1,10 +1,9 @@
-"""The one point that every kernel passes: shape rule, placement, choice of backend, hooks."""
+"""`execute`, the one point that every kernel passes. It runs the kernel, or hands it to the thread's queue."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,61 +13,63 @@ from minigrad.core.dtypes import float32, float64
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, from_array, frozen
-from minigrad.tape.base import write_lock
 
-Result = TypeVar("Result")
 Work = Callable[[], list[Data]]
 
 # A hook gets a kernel's name, its backend's name and the work, which it must run and whose result it must return.
 hooks: list[Callable[[str, str, Work], list[Data]]] = []
 
 
-def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> Value:
-    """Run `op`, or record it if a capture is under way. With `donate`, the first input may be overwritten."""
+def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> Sequence[Value]:
+    """The outputs of `op`: placeholders, if its kernel is deferred. With `donate`, it may overwrite the first input."""
+    queue = state.queue
     if op.is_view:
-        return Value(inputs[0].data, op.kernels["cpu"](inputs[0].layout, **attrs))
+        outputs = op.outputs(inputs, attrs)
+        if queue is not None:
+            queue.add_view(op, inputs, attrs, outputs)
+        return outputs
+
     if state.in_float64:
         inputs = _widened(inputs)
-    shape, dtype = op.infer(inputs, attrs)
+    outputs = op.outputs(inputs, attrs)
     if op.check is not None:
-        op.check(*inputs, **attrs)
+        _check(op, inputs, attrs)
     if op.in_place and not (donate and _can_overwrite(inputs)):
-        inputs = [execute(Registry.ops["clone"], inputs[:1], {}), *inputs[1:]]
-    data = Data(shape, dtype, op.place(inputs, attrs))
-    call = Call(op, inputs, attrs, [Value(data)])
-    if not data.size:
-        data.host = frozen(np.empty(0, dtype))
-        return call.out
-    if state.trace is not None:
-        state.trace.record(call)
-        return call.out
-    backend = cpu if data.device == "cpu" or (op.handoff and _small_and_on_host(inputs)) else backend_for(call)
+        (copy,) = execute(Registry.ops["clone"], inputs[:1], {})
+        inputs = [copy, *inputs[1:]]
+
+    call = Call(op, inputs, attrs, outputs)
+    if not outputs[0].data.size and not any(out.size for out in outputs):
+        for out in outputs:
+            out.data.host = frozen(np.empty(0, out.dtype))
+    elif queue is None or (outputs[0].dtype.kind != "f" and _is_index_arithmetic(call)):
+        _run(call)
+    else:
+        queue.add(call)
+    return outputs
+
+
+def _run(call: Call) -> None:
+    for value in call.inputs:
+        if value.data.batch is not None:
+            value.data.compute()
+    backend = cpu if call.op.handoff and _small_and_on_host(call.inputs) else backend_for(call)
     if hooks:
-        observed(op.name, backend.name, functools.partial(backend.run, call), [data])
+        observed(call.op.name, backend.name, functools.partial(backend.run, call), [out.data for out in call.outputs])
     else:
         backend.run(call)
-    return call.out
 
 
 def backend_for(call: Call) -> Backend:
     """The backend of the result's device if it can run this call, otherwise NumPy."""
-    backend = BACKENDS[call.out.data.device]
+    backend = BACKENDS[call.outputs[0].data.device]
     if backend.name not in call.op.kernels:
         return cpu
     if backend.dtypes is not None:
-        for value in (call.out, *call.inputs):
+        for value in (*call.outputs, *call.inputs):
             if value.dtype not in backend.dtypes:
                 return cpu
     return backend
-
-
-def in_one_batch(device: str, work: Callable[[], Result]) -> Result:
-    """Do `work`, which runs many kernels and none of the user's hooks, without entering the backend for each."""
-    if device == "cpu" or state.trace is not None:
-        return work()
-    with write_lock:  # Always taken before a backend's own lock.
-        result: Result = BACKENDS[device].batch(work)
-    return result
 
 
 def observed(name: str, backend: str, run: Callable[[], None], outputs: list[Data]) -> None:
@@ -84,6 +85,35 @@ def observed(name: str, backend: str, run: Callable[[], None], outputs: list[Dat
     work()
 
 
+def _small_and_on_host(inputs: Sequence[Value]) -> bool:
+    limit = state.cpu_handoff
+    return limit > 0 and all(value.data.remote is None and value.size < limit for value in inputs)
+
+
+def _is_index_arithmetic(call: Call) -> bool:
+    """Whether NumPy can compute these integers now. Then a bad index raises at its own line, as in eager code."""
+    if state.trace is not None or any(value.data.host is None for value in call.inputs):
+        return False
+    return backend_for(call) is cpu or (call.op.handoff and _small_and_on_host(call.inputs))
+
+
+def _check(op: Op, inputs: Sequence[Value], attrs: Attrs) -> None:
+    """Let the op look at the inputs that are on the host. On "cpu", eager code has all of them there."""
+    assert op.check is not None
+    for value in inputs:
+        if value.data.device == "cpu" and state.trace is None:
+            value.data.compute()
+    op.check(*inputs, **attrs)
+
+
+def _can_overwrite(inputs: Sequence[Value]) -> bool:
+    """Whether nothing else can see the numbers of the first input: no owner, no other input and no deferred call."""
+    first, *others = inputs
+    if not first.is_whole or first.data.is_shared or any(value.data is first.data for value in others):
+        return False
+    return not first.data.readers if state.queue is None else state.queue.can_overwrite(first.data)
+
+
 def _widened(inputs: list[Value]) -> list[Value]:
     """Under a gradient check, float32 from a closure becomes float64 where the two meet."""
     if not any(value.dtype is float64 for value in inputs):
@@ -94,15 +124,3 @@ def _widened(inputs: list[Value]) -> list[Value]:
 def _as_float64(value: Value) -> Value:
     numbers = Value(value.data).array().astype(float64)
     return Value(from_array(numbers, value.data.device).data, value.layout)
-
-
-def _small_and_on_host(inputs: Sequence[Value]) -> bool:
-    limit = state.cpu_handoff
-    return limit > 0 and all(value.data.remote is None and value.size < limit for value in inputs)
-
-
-def _can_overwrite(inputs: Sequence[Value]) -> bool:
-    first = inputs[0]
-    if state.trace is not None and not first.data.is_placeholder:
-        return False  # A constant of the capture, which every replay needs afresh.
-    return first.is_whole and not first.data.shared and all(value.data is not first.data for value in inputs[1:])

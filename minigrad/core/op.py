@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.layout import Shape
-from minigrad.core.value import Value
+from minigrad.core.value import Data, Value
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -96,7 +96,8 @@ class Op:
                     raise TypeError(f"{self.name}: the rule for {input!r} asks for {name!r}: it may ask for {known}")
                 if name in ("grad", "out") and name in self.parameters:
                     raise TypeError(f"{self.name}: rules reserve the name {name!r}: rename that parameter of the op")
-            self.rules[input] = Rule(function, asks, tuple(n for n in asks if n == "out" or n in self.inputs))
+            saves = tuple(name for name in asks if name == "out" or name in self.inputs)
+            self.rules[input] = Rule(function, asks, saves)
             Registry.version += 1
             return function
 
@@ -106,17 +107,25 @@ class Op:
         """Sort the arguments of a call into inputs and attributes, and fill in the defaults."""
         if len(args) == len(self.inputs) and tuple(kwargs) == self.attributes:
             return args, kwargs
-        pytorchs = dict(zip(("input", "other"), self.inputs, strict=False))  # Its names for the first two inputs.
-        kwargs = {name if name in self.parameters else pytorchs.get(name, name): x for name, x in kwargs.items()}
+        # PyTorch calls the first two inputs "input" and "other".
+        aliases = dict(zip(("input", "other"), self.inputs, strict=False))
+        kwargs = {name if name in self.parameters else aliases.get(name, name): x for name, x in kwargs.items()}
         positional = dict(zip(self.parameters, args, strict=False))
         given = self.defaults | positional | kwargs
-        if len(positional) < len(args) or positional.keys() & kwargs or given.keys() != self.parameters.keys():
+        has_too_many = len(args) > len(positional)
+        has_one_twice = not positional.keys().isdisjoint(kwargs)
+        if has_too_many or has_one_twice or given.keys() != self.parameters.keys():
             got = ", ".join([f"{len(args)} positional arguments", *kwargs])
             raise TypeError(f"{self.name}: takes ({', '.join(self.parameters)}), but got {got}")
         return [given[name] for name in self.inputs], {name: given[name] for name in self.attributes}
 
+    def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
+        """A placeholder for each result."""
+        shape, dtype = self.infer(inputs, attrs)
+        return (Value(Data(shape, dtype, self.place(inputs, attrs))),)
+
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
-        """The shape and dtype of the result."""
+        """The shape and dtype of the one result."""
         raise NotImplementedError
 
     def place(self, inputs: Sequence[Value], attrs: Attrs) -> str:
@@ -135,7 +144,7 @@ class Op:
         return array
 
     def pull(self, rule: Rule, arguments: Attrs, shapes: Sequence[Shape], attrs: Attrs) -> Tensor:
-        """Run a gradient rule."""
+        """Run a gradient rule: pull the gradient of the output back to one input."""
         return rule.function(**arguments)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from minigrad.core.backend import BACKENDS
 from minigrad.core.op import Kernel, Op, Registry
+from minigrad.core.state import flush
 
 
 def register(op: Op) -> None:
@@ -62,5 +63,6 @@ def register_kernel(op: str | Op, backend: str, kernel: Kernel | str, *, replace
         )
     if backend in found.kernels and not replace:
         raise ValueError(f"register_kernel: {found.name} has a {backend!r} kernel: pass replace=True to replace it")
+    flush()  # Deferred calls were made under the old kernel.
     found.kernels[backend] = kernel
     Registry.version += 1

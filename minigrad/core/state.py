@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
+    from minigrad.graph.queue import Queue
     from minigrad.graph.trace import Trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,11 +36,24 @@ class State(threading.local):
     grad_enabled = True
     detect_anomaly = False
     in_float64 = False  # Gradient checks run the user's float32 code in float64.
-    trace: Trace | None = None
-    paused_trace: Trace | None = None  # While one of its live functions runs.
+    queue: Queue | None = None  # Where kernels wait, while they are deferred.
+    trace: Trace | None = None  # What notes the rest, while a function is captured for a replay or an export.
 
 
 state = State()
+
+clock = itertools.count()  # Orders tensors and tape nodes, and tells which are older than a trace.
+
+# Held from reading a cell to rebinding it, and while a queue changes or runs, so that threads lose no writes.
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # The thread that held it does not exist in a child.
+    os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def flush() -> None:
+    """Run the kernels that this thread has deferred, before something that must come after them."""
+    if state.queue is not None:
+        state.queue.flush()
 
 
 class Override:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,20 +12,39 @@ from minigrad.core.layout import Layout, Shape, contiguous
 
 if TYPE_CHECKING:
     from minigrad.core.backend import Backend
+    from minigrad.graph.queue import Batch
+
+Spec: TypeAlias = tuple[Shape, DType, str]  # A shape, a dtype and a device.
 
 
 class CaptureError(RuntimeError):
-    """A function did something that cannot be captured."""
+    """A function did something that cannot be recorded for a replay or an export."""
 
 
 class Data:
     """A block of numbers: in `host`, in a backend's `remote` object, or in both.
 
-    With neither it is a placeholder for a result to come. The numbers never change while anything can see
-    them: whoever keeps a second reference sets `shared`, and only unshared data is overwritten in place.
+    With neither it is a placeholder, which a kernel has yet to fill. The numbers never change while anything else
+    can see them: whoever keeps a second reference calls `share`, and only unshared data is overwritten in place.
     """
 
-    __slots__ = ("backend", "device", "dtype", "host", "layout", "remote", "shape", "shared", "size")
+    __slots__ = (
+        "__weakref__",
+        "backend",
+        "batch",
+        "device",
+        "dtype",
+        "host",
+        "is_shared",
+        "layout",
+        "readers",
+        "remote",
+        "shape",
+        "size",
+        "slot",
+    )
+
+    slot: int  # Its number in `batch`.
 
     def __init__(self, shape: Shape, dtype: DType, device: str, host: Array | None = None) -> None:
         self.shape = shape
@@ -35,26 +54,42 @@ class Data:
         self.device = device
         self.host = host
         self.remote: Any = None
-        self.backend: Backend | None = None
-        self.shared = False
+        self.backend: Backend | None = None  # Whose object `remote` is.
+        self.is_shared = False
+        self.batch: Batch | None = None  # The deferred calls, one of which will fill it.
+        self.readers = 0  # How many batches of deferred calls have yet to read it.
 
     @property
     def is_placeholder(self) -> bool:
         """Whether the numbers are yet to be computed."""
         return self.host is None and self.remote is None
 
-    def placeholder(self) -> Data:
-        """A block of the same description, without the numbers."""
-        return Data(self.shape, self.dtype, self.device)
-
     @property
     def is_number(self) -> bool:
         """Whether this is one number on the host, which can reach a shader as a uniform."""
         return not self.shape and self.host is not None
 
+    def placeholder(self) -> Data:
+        """A block of the same description, without the numbers."""
+        return Data(self.shape, self.dtype, self.device)
+
+    def share(self) -> Data:
+        """Note that a second owner keeps these numbers, so that a write must copy them first."""
+        self.is_shared = True
+        return self
+
     def take_numbers(self, other: Data) -> None:
         """Fill this placeholder with what `other` holds, without a copy."""
         self.host, self.remote, self.backend = other.host, other.remote, other.backend
+
+    def compute(self) -> None:
+        """If the kernel that fills this data was deferred, run it now."""
+        batch = self.batch
+        if batch is None:
+            return
+        batch.flush()
+        if self.is_placeholder:
+            raise RuntimeError(f"this tensor was never computed, because {batch.failure}: compute it again")
 
 
 class Value:
@@ -79,24 +114,30 @@ class Value:
         return self.layout is self.data.layout or (self.size == self.data.size and self.layout.is_contiguous)
 
     def array(self) -> Array:
-        """The elements as a read-only array, downloaded if they are not on the host."""
+        """The elements as a read-only array, computed and downloaded if need be."""
         data, layout = self.data, self.layout
-        host, start = data.host, 0
+        if data.host is None:
+            data.compute()
+        host = data.host
         if host is not None and layout is data.layout:
             return host if host.shape == self.shape else host.reshape(self.shape)
         if not self.size:
             return np.empty(self.shape, self.dtype)
+        start = 0
         if host is None:
             if data.backend is None:
-                raise CaptureError(
-                    "the numbers in a tensor are needed (by item(), numpy(), a branch or a data-dependent shape), "
-                    "but nothing is computed during a capture: return the tensor and read it outside, "
-                    "or choose with where()"
-                )
-            host, start = frozen(data.backend.read(data, layout.extent)), layout.extent.start
+                raise CaptureError(NEEDS_NUMBERS)
+            host = frozen(data.backend.read(data, layout.extent))
+            start = layout.extent.start
         width = self.dtype.itemsize
         strides = [stride * width for stride in layout.strides]
         return np.ndarray(self.shape, self.dtype, host, (layout.offset - start) * width, strides)
+
+
+NEEDS_NUMBERS = (
+    "the numbers in a tensor are needed (by item(), numpy(), a branch or a data-dependent shape), but nothing is "
+    "computed during a capture: return the tensor and read it outside, choose with where(), or leave out replay=True"
+)
 
 
 def frozen(array: Array) -> Array:

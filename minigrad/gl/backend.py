@@ -43,6 +43,7 @@ class GlBackend(Backend):
     """Runs kernels as compute shaders."""
 
     name = "gl"
+    fuses = True
     dtypes = frozenset(WIDTHS)
 
     def __init__(self) -> None:

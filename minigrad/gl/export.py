@@ -13,12 +13,11 @@ from minigrad.core.cpu import cpu
 from minigrad.core.dtypes import bool_, float32
 from minigrad.core.layout import Layout
 from minigrad.core.op import Call
-from minigrad.core.state import Override
 from minigrad.core.value import CaptureError, Data, Value, from_array
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.elementwise import ElementwiseKernel, Functions, kernel_of
 from minigrad.gl.codegen.text import TYPES, definitions, identifiers, library_for, rename
-from minigrad.graph.trace import Trace
+from minigrad.graph.trace import Graph
 from minigrad.ops.linalg.matmul_kernel import linear_steps, operands
 from minigrad.tape.base import is_tensor, wrap
 
@@ -49,8 +48,8 @@ def to_glsl(
         raise ValueError(f"to_glsl: {name!r} cannot name a GLSL function: give a plain name such as 'net'")
     if not isinstance(n_inputs, int) or n_inputs < 1:
         raise ValueError(f"to_glsl: n_inputs is {n_inputs!r}: give the length of the model's input")
-    trace, x = Trace(), Data((1, n_inputs), float32, "cpu")
-    with Override(trace=trace, grad_enabled=False):
+    graph, x = Graph(), Data((1, n_inputs), float32, "cpu")
+    with graph.recording():
         try:
             y = model(wrap(Value(x)))
         except CaptureError:
@@ -58,11 +57,11 @@ def to_glsl(
         if not is_tensor(y) or y.dtype != float32 or not y.numel():
             raise ValueError("to_glsl: the model must return one float32 tensor")
         result = y._value
-    if trace.lives:
+    if graph.trace.lives:
         raise ValueError("to_glsl: the model draws random numbers, as dropout does: call model.eval() first")
 
-    writer = _Writer(x, {placeholder: cell.data for cell, placeholder in trace.initial.items()}, max_weights)
-    for call in trace.calls:
+    writer = _Writer(x, graph.known(), max_weights)
+    for call in graph.kernels:
         for step in linear_steps(call) if call.op.name == "linear" else [call]:
             writer.add(step)
     writer.lines.append(f"for (int i = 0; i < {result.size}; i++) y[i] = {writer.element(result, 'i')};")

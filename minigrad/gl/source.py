@@ -11,10 +11,9 @@ from minigrad.core.dispatch import backend_for
 from minigrad.core.dtypes import bool_, float32
 from minigrad.core.op import Op
 from minigrad.core.registry import get_op
-from minigrad.core.state import Override
 from minigrad.core.value import from_array
 from minigrad.gl.backend import backend
-from minigrad.graph.trace import Trace
+from minigrad.graph.trace import Graph
 from minigrad.tape.base import wrap
 from minigrad.tape.operands import to_array
 
@@ -28,12 +27,15 @@ def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
     if not inputs:
         *arrays, own = _example(get_op(op))
         inputs, attrs = tuple(wrap(from_array(to_array(x), "gl")) for x in arrays), own | attrs
-    trace = Trace()
-    with Override(trace=trace, grad_enabled=False):
+    graph = Graph()
+    with graph.recording():
         function(*inputs, **attrs)
-    calls = [call for call in trace.calls if backend_for(call) is backend]
-    scalars = {x.data for call in calls for x in call.inputs if not x.data.shape and x.data.host is not None}
-    return "\n".join(backend.source([call], [call.out.data], scalars) for call in calls) or "// It runs no shader.\n"
+    sources = []
+    for call in graph.kernels:
+        if backend_for(call) is backend:
+            scalars = {value.data for value in call.inputs if value.data.is_number}
+            sources.append(backend.source([call], [out.data for out in call.outputs], scalars))
+    return "\n".join(sources) or "// It runs no shader.\n"
 
 
 def _example(op: Op) -> tuple[Any, ...]:
@@ -42,4 +44,5 @@ def _example(op: Op) -> tuple[Any, ...]:
         return example if isinstance(example[-1], dict) else (*example, {})
     dtype, masks = next(iter(getattr(op, "dtypes", [float32]))), getattr(op, "masks", 0)
     required = {name: 1 for name in getattr(op, "attribute_types", ()) if name not in op.defaults}
-    return *[np.ones(8, bool_ if position < masks else dtype) for position in range(len(op.inputs))], required
+    arrays = [np.ones(8, bool_ if position < masks else dtype) for position in range(len(op.inputs))]
+    return *arrays, required

@@ -1,9 +1,9 @@
-"""The passes over a captured list of calls: drop the dead ones, and group the rest into kernels."""
+"""The two passes over a list of calls: drop the dead ones, and group the rest into kernels."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from minigrad.core.backend import Backend
@@ -14,12 +14,13 @@ from minigrad.core.value import Data
 
 def without_dead_calls(calls: Sequence[Call], outputs: Collection[Data]) -> list[Call]:
     """The calls that lead to an output, or that check their inputs."""
-    needed, kept = set(outputs), []
+    needed = set(outputs)
+    alive = []
     for call in reversed(calls):
-        if call.out.data in needed or call.op.check is not None:
+        if call.op.check is not None or any(out.data in needed for out in call.outputs):
             needed.update(value.data for value in call.inputs)
-            kept.append(call)
-    return kept[::-1]
+            alive.append(call)
+    return alive[::-1]
 
 
 @dataclass(eq=False)
@@ -36,51 +37,75 @@ class Fuser:
     """Groups calls greedily, in order.
 
     A call joins the groups that made its inputs if it reads their results element for element. The latest of
-    them stays where it is, and earlier ones move down to it.
+    them stays where it is, and earlier ones move down to it. Only calls with equal `settings` are joined.
     """
 
-    def __init__(self, calls: Sequence[Call], outputs: Collection[Data], scalars: Collection[Data], fuse: bool) -> None:
-        self._outputs, self._scalars = set(outputs), scalars
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        outputs: Collection[Data],
+        scalars: Collection[Data],
+        settings: Mapping[Call, Hashable],
+    ) -> None:
+        self._outputs = set(outputs)
+        self._scalars = scalars
+        self._settings = settings
         self._readers: dict[Data, list[Call]] = collections.defaultdict(list)
         self._group_of: dict[Data, Group] = {}
         for call in calls:
             for value in call.inputs:
                 self._readers[value.data].append(call)
         for position, call in enumerate(calls):
-            self._place(call, position, fuse)
+            self._place(call, position)
         self.groups = sorted(set(self._group_of.values()), key=lambda group: group.position)
 
     def stored(self, calls: Sequence[Call]) -> list[Data]:
-        """The results of these calls that are needed elsewhere."""
+        """The results of a group that must be written to memory. The others stay in registers."""
+        results = [out.data for call in calls for out in call.outputs]
+        if len(calls) == 1:
+            return results
         inside = set(calls)
-        results = [call.out.data for call in calls]
-        return [r for r in results if r in self._outputs or not inside.issuperset(self._readers[r])] or results[-1:]
+        needed = [data for data in results if data in self._outputs or not inside.issuperset(self._readers[data])]
+        return needed or results[-1:]
 
-    def _buffers(self, calls: Sequence[Call]) -> int:
-        known = {call.out.data for call in calls}.union(self._scalars)
-        reads = {(x.data, x.layout, call.out.shape) for call in calls[1:] for x in call.inputs if x.data not in known}
-        return len(calls[0].inputs) + len(reads) + len(self.stored(calls))
-
-    def _place(self, call: Call, position: int, fuse: bool) -> None:
-        makers = {self._group_of[x.data] for x in call.inputs if x.data in self._group_of}
-        new = Group(backend_for(call), [], position)
-        for age, maker in enumerate(sorted(makers, key=lambda group: -group.position)):
-            if not (fuse and (age == 0 or not maker.is_fixed) and self._absorb(new, maker, call)):
-                maker.is_fixed = True
-            elif age == 0:
-                new.position, new.is_fixed = maker.position, maker.is_fixed
-        new.calls.append(call)
-        self._group_of |= {member.out.data: new for member in new.calls}
+    def _place(self, call: Call, position: int) -> None:
+        group = Group(backend_for(call), [], position)
+        producers = {self._group_of[value.data] for value in call.inputs if value.data in self._group_of}
+        latest = max(producers, key=lambda producer: producer.position, default=None)
+        for producer in sorted(producers, key=lambda producer: producer.position, reverse=True):
+            can_meet = producer is latest or not producer.is_fixed
+            if not (can_meet and self._absorb(group, producer, call)):
+                producer.is_fixed = True
+            elif producer is latest:
+                group.position, group.is_fixed = producer.position, producer.is_fixed
+        group.calls.append(call)
+        for member in group.calls:
+            for out in member.outputs:
+                self._group_of[out.data] = group
         if call.op.in_place:  # What reads the old numbers must not move past the write.
             for reader in self._readers[call.inputs[0].data]:
                 self._group_of[reader.out.data].is_fixed = True
 
-    def _absorb(self, new: Group, maker: Group, call: Call) -> bool:
-        edges = [x for x in call.inputs if self._group_of.get(x.data) is maker]
-        if maker.backend is not new.backend or not all(x.is_whole and x.size == call.out.size for x in edges):
+    def _absorb(self, group: Group, producer: Group, call: Call) -> bool:
+        """Move the producer's calls into `group`, which `call` is about to end, if they can be one kernel."""
+        if producer.backend is not group.backend or self._settings[producer.calls[0]] != self._settings[call]:
             return False
-        for calls in maker.calls + new.calls, new.calls + maker.calls:  # A matmul or a reduction must come first.
-            if new.backend.can_fuse([*calls, call], self._buffers([*calls, call])):
-                new.calls = calls
+        passed_on = [value for value in call.inputs if self._group_of.get(value.data) is producer]
+        if not all(value.is_whole and value.size == call.out.size for value in passed_on):
+            return False
+        # A matmul or a reduction must come first, and may be in either.
+        for calls in (producer.calls + group.calls, group.calls + producer.calls):
+            fused = [*calls, call]
+            if group.backend.can_fuse(fused, self._count_buffers(fused)):
+                group.calls = calls
                 return True
         return False
+
+    def _count_buffers(self, calls: Sequence[Call]) -> int:
+        """The most buffers that one kernel of these calls can need."""
+        first, *rest = calls
+        made = {call.out.data for call in calls}
+        reads = {value for call in rest for value in call.inputs if value.data not in made}
+        reads.update(first.inputs)
+        in_buffers = [value for value in reads if value.data not in self._scalars]
+        return len(in_buffers) + len(self.stored(calls))

@@ -1,149 +1,251 @@
-"""Capture: while a thread has a Trace, its kernels are listed instead of run.
+"""Tracing: running a function on placeholders, to replay it or to export it.
 
-Capture sits below autograd, so a trace holds forward, backward and optimizer as one flat list. Beside the calls,
-it notes what a replay must fetch afresh (`live`), and what must be unchanged for a replay to be valid (`watch`).
+A queue hears of the kernels. A Trace hears of the rest of minigrad's own state: the tensors from before the call,
+the entries that it relied on (`watch`), and the numbers that a replay must fetch afresh (`live`).
 """
 
 from __future__ import annotations
 
-import itertools
-import weakref
-from collections.abc import Callable, Hashable, MutableMapping, Sequence
-from typing import TYPE_CHECKING, Any
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minigrad.core.op import Call
-from minigrad.core.state import Override, state
+from minigrad.core.op import Attrs, Call, Op
+from minigrad.core.state import Override, clock, state
 from minigrad.core.value import Data, Value
+from minigrad.graph.queue import HeldQueue, on_failure
 
 if TYPE_CHECKING:
     from minigrad.tape.base import Cell, TensorBase
 
-Mapping = MutableMapping[Any, Any]
+Entries = dict[Any, Any]  # The attributes of a module, or a dict of an optimizer.
 
 MISSING: Any = object()  # What a watched key holds while it is absent.
-KEYS: Any = object()  # A pseudo-key, which holds the tuple of a mapping's keys.
-clock = itertools.count()  # Orders tape nodes, and tells which are older than a trace.
+KEYS: Any = object()  # A pseudo-key, which holds the tuple of all keys.
 
 
-def look_up(mapping: Mapping, key: Hashable) -> Any:
+def look_up(entries: Entries, key: Hashable) -> Any:
     """What a watched key holds now."""
-    if key is KEYS:
-        return tuple(mapping.keys())
-    return dict.get(mapping, key, MISSING) if isinstance(mapping, dict) else mapping.get(key, MISSING)
+    return tuple(entries.keys()) if key is KEYS else dict.get(entries, key, MISSING)
 
 
-def put(mapping: Mapping, key: Hashable, value: Any) -> None:
+def put(entries: Entries, key: Hashable, value: Any) -> None:
     """Set a watched key, or remove it."""
     if value is MISSING:
-        del mapping[key]
+        dict.pop(entries, key, None)
     else:
-        mapping[key] = value
+        dict.__setitem__(entries, key, value)
 
 
-def restore(snapshots: list[tuple[Mapping, dict[Any, Any]]]) -> None:
-    """Put mappings back as they were. The earliest snapshot of each wins."""
-    for mapping, snapshot in reversed(snapshots):
-        mapping.clear()
-        mapping.update(snapshot)
+def restore(entries: Entries, snapshot: Entries) -> None:
+    """Make `entries` equal to an earlier copy of them."""
+    dict.update(entries, snapshot)
+    for key in entries.keys() - snapshot.keys():
+        del entries[key]
+
+
+class Touched(NamedTuple):
+    """A tensor from before a trace, and its attributes when the trace first met it."""
+
+    tensor: Any
+    before: dict[str, Any]
+
+
+class Watch(NamedTuple):
+    """An entry that a trace relied on, and what it held at first."""
+
+    entries: Entries
+    key: Hashable
+    before: Any
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether it holds another object now."""
+        now = look_up(self.entries, self.key)
+        if self.key is KEYS:
+            return len(now) != len(self.before) or any(map(operator.is_not, now, self.before))
+        return now is not self.before
+
+
+class Live(NamedTuple):
+    """A function that every replay calls for fresh numbers, and the dicts that it may change."""
+
+    function: Callable[[], Sequence[Value]]
+    changes: Sequence[Entries]
 
 
 class Trace:
-    """Everything that one call of a function did."""
+    """What one call of a function did, apart from its kernels."""
 
     def __init__(self) -> None:
         self.start = next(clock)
-        self.calls: list[Call] = []
-        self.made: weakref.WeakValueDictionary[int, TensorBase] = weakref.WeakValueDictionary()
-        # Tensors from before the capture, with their attributes at first use.
-        self.sources: dict[int, tuple[TensorBase, dict[str, Any]]] = {}
-        self.grad_owners: dict[int, TensorBase] = {}
-        # The cells of sources stay as they are: here is the placeholder that each began as, and its data now.
+        self.touched: dict[int, Touched] = {}
+        self.grads_read: dict[int, TensorBase] = {}
+        self.grads_set: set[int] = set()
+        # Cells from before are left alone. Each has a placeholder for what it held, and what it would hold now.
         self.initial: dict[Cell, Data] = {}
         self.current: dict[Cell, Data] = {}
-        self.lives: list[tuple[Callable[[], Sequence[Value]], Sequence[Mapping]]] = []
-        self.watched: dict[tuple[int, Hashable], tuple[Mapping, Any]] = {}
-        self.used_live: dict[tuple[int, Hashable], bool] = {}  # Keys of Watched dicts, and whether they were set.
-        self.undo: list[tuple[Mapping, dict[Any, Any]]] = []
-        self.fetched: dict[Data, Data] = {}  # What the live functions gave during the capture itself.
-
-    def record(self, call: Call) -> None:
-        """List a call."""
-        for value in call.inputs:
-            if not value.data.is_placeholder:
-                value.data.shared = True
-        self.calls.append(call)
+        self.watches: dict[tuple[int, Hashable], Watch] = {}
+        self.lives: list[Live] = []
+        self.live_numbers: list[Data] = []  # What they gave this time.
+        self.live_keys: set[tuple[int, Hashable]] = set()  # The entries that they changed.
+        self.rates_set: list[Any] = []
+        self.obstacle = ""  # Why the call cannot be replayed, if so.
 
     def touch(self, tensor: TensorBase) -> bool:
-        """Note the use of a tensor, and tell whether it is from before the capture."""
-        if id(tensor) in self.made:
+        """Note the use of a tensor, and tell whether it is from before the trace."""
+        if tensor._born > self.start:
             return False
-        if id(tensor) not in self.sources:
-            self.sources[id(tensor)] = tensor, vars(tensor).copy()
-            self.stand_in(tensor._cell)
+        if id(tensor) not in self.touched:
+            self.touched[id(tensor)] = Touched(tensor, vars(tensor).copy())
+            cell = tensor._cell
+            if cell not in self.initial:
+                self.initial[cell] = self.current[cell] = cell.data.placeholder().share()
         return True
 
-    def stand_in(self, cell: Cell) -> None:
-        """Let a placeholder stand for the data of a cell from before the capture."""
-        if cell not in self.initial:
-            self.initial[cell] = self.current[cell] = cell.data.placeholder()
-            self.initial[cell].shared = True
+    def data_of(self, tensor: TensorBase) -> Data:
+        """What the tensor holds, as far as the traced function can tell."""
+        self.touch(tensor)
+        return self.current.get(tensor._cell, tensor._cell.data)
 
-    def watch(self, mapping: Mapping, key: Hashable) -> None:
-        """Remember what `mapping[key]` holds before the function can change it."""
-        if (id(mapping), key) not in self.watched:
-            self.watched[id(mapping), key] = mapping, look_up(mapping, key)
+    def before(self, tensor: TensorBase) -> dict[str, Any]:
+        """The attributes that a tensor had before the trace."""
+        return self.touched[id(tensor)].before if id(tensor) in self.touched else vars(tensor)
+
+    def touch_grad(self, tensor: TensorBase, is_write: bool) -> None:
+        """Note the use of a `grad`. A replay depends on the old one only if it was read before it was set."""
+        if not self.touch(tensor):
+            return
+        if is_write:
+            self.grads_set.add(id(tensor))
+        elif id(tensor) not in self.grads_set:
+            self.grads_read[id(tensor)] = tensor
+
+    def watch(self, entries: Entries, key: Hashable) -> None:
+        """Note what an entry holds, before the function can change it."""
+        place = id(entries), key
+        if place in self.live_keys:
+            self.obstacle = f"it reads {key!r} after changing it: read it outside"
+        elif place not in self.watches:
+            self.watches[place] = Watch(entries, key, look_up(entries, key))
+
+    def fetch(self, live: Live) -> list[Value]:
+        """Call a live function, and note it for the replays."""
+        snapshots = [dict(entries) for entries in live.changes]
+        with Override(trace=None, queue=None):
+            values = live.function()
+        for entries, snapshot in zip(live.changes, snapshots, strict=True):
+            changed = [key for key, value in entries.items() if value is not snapshot.get(key)]
+            self.live_keys.update((id(entries), key) for key in changed)
+        # Data of its own for each, since two numbers that are one object now may differ in a replay.
+        numbers = [Data((), value.dtype, value.data.device, value.data.host).share() for value in values]
+        self.lives.append(live)
+        self.live_numbers += numbers
+        return [Value(data) for data in numbers]
+
+    def changed_entries(self) -> list[Watch]:
+        """The watched entries that the function itself has changed."""
+        unlive = [watch for place, watch in self.watches.items() if place not in self.live_keys]
+        return [watch for watch in unlive if watch.has_changed]
+
+    def roll_back(self) -> None:
+        """Put the attributes of tensors, and the watched entries, back as they were."""
+        for tensor, before in self.touched.values():
+            restore(vars(tensor), before)
+        for entries, key, before in self.changed_entries():
+            if key is not KEYS:
+                put(entries, key, before)
 
 
-def watch(mapping: Mapping) -> None:
-    """Under capture, make replays valid only while `mapping` holds what it holds now."""
-    trace = state.trace
-    if trace is not None and (id(mapping), KEYS) not in trace.watched:
-        for key in (KEYS, *mapping):
-            trace.watch(mapping, key)
+def watch(entries: Entries, *keys: Hashable) -> None:
+    """Under a trace, make replays valid only while these entries hold what they hold now."""
+    if state.trace is not None:
+        for key in keys:
+            state.trace.watch(entries, key)
 
 
-def live(function: Callable[[], Sequence[Value]], *changes: Mapping) -> Sequence[Value]:
-    """Call `function` now, and under capture again at each replay. It may change the mappings in `changes`."""
-    trace = state.trace
-    if trace is None:
+def live(function: Callable[[], Sequence[Value]], *changes: Entries) -> Sequence[Value]:
+    """Call `function` for some 0-d values, now and at each replay. It may change the dicts in `changes`."""
+    if state.queue is None:
         return function()
-    trace.undo += [(mapping, dict(mapping)) for mapping in changes]
-    fetched = {value.data.placeholder(): value.data for value in Override(trace=None, paused_trace=trace)(function)()}
-    trace.fetched |= fetched
-    trace.lives.append((function, changes))
-    for data in fetched:
-        data.shared = True
-    return [Value(data) for data in fetched]
+    for entries in changes:
+        on_failure(functools.partial(restore, entries, dict(entries)))
+    return function() if state.trace is None else state.trace.fetch(Live(function, changes))
 
 
 class Watched(dict[Any, Any]):
-    """A dict whose entries are watched as a capture reads or writes them, except inside a `live` function."""
+    """A dict of an optimizer. A trace watches the entries that it reads or writes outside a `live` function."""
 
     def __getitem__(self, key: Hashable) -> Any:
-        if state.trace or state.paused_trace:
-            self._watch(key)
+        if state.trace is not None:
+            state.trace.watch(self, key)
         return dict.__getitem__(self, key)
-
-    def __setitem__(self, key: Hashable, value: Any) -> None:
-        self._watch(key, is_write=True)
-        super().__setitem__(key, value)
-
-    def __contains__(self, key: object) -> bool:
-        self._watch(KEYS)
-        return super().__contains__(key)
-
-    def __len__(self) -> int:
-        self._watch(KEYS)
-        return super().__len__()
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The entry for `key`, or `default`."""
-        if state.trace or state.paused_trace:
-            self._watch(key)
-        return dict.get(self, key, default)
-
-    def _watch(self, key: Hashable, is_write: bool = False) -> None:
         if state.trace is not None:
             state.trace.watch(self, key)
-        elif (trace := state.paused_trace) is not None:
-            trace.used_live[id(self), key] = is_write or trace.used_live.get((id(self), key), False)
+        return dict.get(self, key, default)
+
+    def __setitem__(self, key: Hashable, value: Any) -> None:
+        trace = state.trace
+        if trace is not None and key == "lr":
+            # A replay must set the rate at the same point, between the steps that read it.
+            trace.rates_set.append(value)
+            live(functools.partial(self._set_rate, value), self)
+            return
+        if trace is not None:
+            trace.watch(self, key)
+        dict.__setitem__(self, key, value)
+
+    def _set_rate(self, rate: Any) -> list[Value]:
+        self["lr"] = rate
+        return []
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        """Set several entries."""
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
+
+    def __contains__(self, key: object) -> bool:
+        watch(self, KEYS)
+        return dict.__contains__(self, key)
+
+    def __len__(self) -> int:
+        watch(self, KEYS)
+        return dict.__len__(self)
+
+
+class Graph(HeldQueue):
+    """The calls of a traced function, views included, for tools that read them and run nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[Call] = []
+        self.trace = Trace()
+
+    @property
+    def kernels(self) -> list[Call]:
+        """The calls that are not views."""
+        return [call for call in self.calls if not call.op.is_view]
+
+    def known(self) -> dict[Data, Data]:
+        """The real data behind each placeholder that stands for a tensor from before."""
+        return {placeholder: cell.data for cell, placeholder in self.trace.initial.items()}
+
+    def recording(self) -> Override:
+        """Trace the code in a `with` block into this graph, off the tape."""
+        return Override(queue=self, trace=self.trace, grad_enabled=False)
+
+    def add(self, call: Call) -> None:
+        """List a call."""
+        self.calls.append(call)
+
+    def add_view(self, op: Op, inputs: Sequence[Value], attrs: Attrs, outputs: Sequence[Value]) -> None:
+        """List a view. Its outputs are other layouts over the data of its input."""
+        self.calls.append(Call(op, inputs, attrs, outputs))
+
+    def can_overwrite(self, data: Data) -> bool:
+        """Only the calls' own results."""
+        return data.is_placeholder

@@ -11,7 +11,7 @@ from typing_extensions import Self
 from minigrad.autograd.modes import no_grad
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
-from minigrad.graph.trace import watch
+from minigrad.graph.trace import KEYS, watch
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.convert import parse_to
 from minigrad.tape.base import is_tensor
@@ -51,10 +51,7 @@ class Module:
         """Run `forward` between the hooks."""
         self._require_init()
         if state.trace is not None:
-            for module in self.modules():  # Forward may use the weights of a module that it never calls.
-                watch(vars(module))
-            watch(self._before_forward)
-            watch(self._after_forward)
+            self._watch()
         for hook in tuple(self._before_forward.values()):
             if (changed := hook(self, args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
@@ -63,6 +60,15 @@ class Module:
             if (changed := hook(self, args, output)) is not None:
                 output = changed
         return output
+
+    def _watch(self) -> None:
+        """Make a replay depend on the modes, hooks, tensors and children here and below. Other attributes freeze."""
+        for module in self.modules():  # Forward may use the weights of a module that it never calls.
+            attributes = vars(module)
+            followed = [name for name, value in attributes.items() if _is_followed(name, value)]
+            watch(attributes, KEYS, *followed)
+            watch(module._before_forward, KEYS)
+            watch(module._after_forward, KEYS)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """Call `hook(module, args)` before forward. What it returns, if not None, replaces the arguments."""
@@ -74,8 +80,22 @@ class Module:
 
     # Attributes
 
+    @property
+    def training(self) -> bool:
+        """Whether the module is in training mode, rather than in eval mode."""
+        watch(vars(self), "training")
+        if "training" not in vars(self):
+            self._require_init()
+        mode: bool = vars(self)["training"]
+        return mode
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["training"] = mode
+
     def __setattr__(self, name: str, value: Any) -> None:
-        watch(vars(self))
+        if state.trace is not None and (_is_followed(name, value) or _is_followed(name, vars(self).get(name, False))):
+            watch(vars(self), name)
         if isinstance(value, (Parameter, Module)):
             self._require_init()
         if value is not None:
@@ -91,7 +111,6 @@ class Module:
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        watch(vars(self))
         super().__delattr__(name)
         self._is_saved.pop(name, None)
 
@@ -128,7 +147,6 @@ class Module:
     # Walking the tree
 
     def _attributes(self, kind: type[T]) -> dict[str, T]:
-        watch(vars(self))
         return {name: value for name, value in vars(self).items() if isinstance(value, kind)}
 
     def _own_parameters(self) -> dict[str, Parameter]:
@@ -285,7 +303,8 @@ class Module:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: got {type(state_dict).__name__}: give a dict, as state_dict() returns")
         own = dict(self._collect(Module._own_state, "", recurse=True, remove_duplicate=False))
-        missing, unexpected = [key for key in own if key not in state_dict], [k for k in state_dict if k not in own]
+        missing = [key for key in own if key not in state_dict]
+        unexpected = [key for key in state_dict if key not in own]
         pairs = {key: (own[key], state_dict[key]) for key in own if key in state_dict}
 
         faults = []
@@ -321,8 +340,15 @@ class Module:
     def __repr__(self) -> str:
         children = self._child_reprs()
         lines = "\n".join(filter(None, [self.extra_repr(), *children])).splitlines()
-        inside = "".join(f"\n  {line}" for line in lines) + "\n" if children or len(lines) > 1 else "".join(lines)
-        return f"{type(self).__name__}({inside})"
+        if not children and len(lines) <= 1:
+            return f"{type(self).__name__}({''.join(lines)})"
+        indented = "".join(f"  {line}\n" for line in lines)
+        return f"{type(self).__name__}(\n{indented})"
+
+
+def _is_followed(name: str, value: Any) -> bool:
+    """Whether an attribute is minigrad's own state, whose changes a replay follows. None may become a tensor."""
+    return name == "training" or value is None or isinstance(value, (Tensor, Module))
 
 
 def _require_kind(name: str, value: Any, kind: type) -> None:

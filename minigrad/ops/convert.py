@@ -79,8 +79,9 @@ def is_floating_point(input: Tensor) -> bool:
 
 def pinned(x: Tensor) -> Tensor:
     """Upload `x` now, so that no op on it is handed to NumPy."""
-    if state.trace is None:
-        BACKENDS[x._cell.data.device].pin(x._cell.data)
+    data = x._cell.data
+    if state.trace is None and data.batch is None:
+        BACKENDS[data.device].pin(data)
     return x
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
-from minigrad.optim.updates import Update, update
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
@@ -41,7 +40,8 @@ class Adam(Optimizer):
             raise ValueError(f"{type(self).__name__}: betas is {group['betas']}: give two numbers from 0 up to 1")
 
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
-        state, (beta1, beta2) = self.state[param], group["betas"]
+        state = self.state[param]
+        beta1, beta2 = group["betas"]
 
         def next_step() -> list[float]:
             # Both averages start at zero, which biases them. The rate and eps carry the corrections.
@@ -53,20 +53,17 @@ class Adam(Optimizer):
             grad = with_weight_decay(grad, param, group)
         elif decay := group["weight_decay"]:
             (shrinkage,) = live_numbers(lambda: [float(group["lr"]) * decay], param.dtype)
-            update((param, optim_descend, [param, shrinkage], {}))
+            param.copy_(optim_descend(param, param, shrinkage))
 
-        mean, square = running(state, "exp_avg", param), running(state, "exp_avg_sq", param)
-        moments: list[Update] = [
-            (mean, optim_blend, [grad], {"keep": beta1, "weight": 1 - beta1}),
-            (square, optim_blend_square, [grad], {"keep": beta2, "weight": 1 - beta2}),
-        ]
+        mean = running(state, "exp_avg", param)
+        mean.copy_(optim_blend(mean, grad, keep=beta1, weight=1 - beta1))
+        square = running(state, "exp_avg_sq", param)
+        square.copy_(optim_blend_square(square, grad, keep=beta2, weight=1 - beta2))
         if group["amsgrad"]:
-            update(*moments)
-            moments = []
             largest = running(state, "max_exp_avg_sq", param)
             square = largest.copy_(largest.maximum(square))
         rate, eps = live_numbers(next_step, param.dtype, state)
-        update(*moments, (param, optim_descend_scaled, [mean, square, rate, eps], {}))
+        param.copy_(optim_descend_scaled(param, mean, square, rate, eps))
 
 
 class AdamW(Adam):

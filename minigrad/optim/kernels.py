@@ -1,6 +1,6 @@
 """The arithmetic of the optimizers, fused so that an update takes few launches.
 
-A number that changes from step to step is a 0-d input and not an attribute, so that a compiled step can replace it.
+A number that changes from step to step is a 0-d input and not an attribute, so that a replay can replace it.
 """
 
 from __future__ import annotations

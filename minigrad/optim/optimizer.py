@@ -1,6 +1,6 @@
 """What all optimizers share: parameter groups, state, and saving both.
 
-Groups and states are `Watched` dicts, so a compiled step is captured again when an entry that it read has changed.
+Groups and states are `Watched` dicts, so a replayed step is captured again when an entry that it read has changed.
 The learning rate and the step count change all the time, so they are read only inside `live_numbers`.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from minigrad.autograd.modes import enable_grad, no_grad
-from minigrad.core.dispatch import in_one_batch
+from minigrad.graph.queue import fusing, on_failure
 from minigrad.graph.trace import Watched, watch
 from minigrad.optim.kernels import optim_blend
 from minigrad.tape.base import is_tensor
@@ -56,7 +56,8 @@ class Optimizer:
         group = Watched({"params": None} | self.defaults | param_group)
         params = [group["params"]] if is_tensor(group["params"]) else self._in_order(group["params"])
         if params and all(isinstance(param, tuple) for param in params):
-            group["param_names"], params = map(list, zip(*params, strict=True))
+            group["param_names"] = [param_name for param_name, _ in params]
+            params = [param for _, param in params]
         seen = set(self._params())
         for param in params:
             if not is_tensor(param):
@@ -69,11 +70,10 @@ class Optimizer:
         group["params"] = params
         self._check_options(group)
         self.param_groups.append(group)
-        self._group_count = len(self.param_groups)  # A compiled step watches attributes, but not inside lists.
+        self._group_count = len(self.param_groups)  # A replay watches this, since it cannot watch a list.
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or fill them with zeros."""
-        watch(vars(self))
         for param in self._params():
             if set_to_none:
                 param.grad = None
@@ -83,8 +83,9 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. A `closure` is called first, and its loss is returned."""
         loss = None if closure is None else enable_grad(closure)()
-        watch(vars(self))
-        in_one_batch(next((param._cell.data.device for param in self._params()), "cpu"), self._update_all)
+        params = self._params()
+        if params:
+            fusing(params[0].device, self._update_all)
         return loss
 
     @no_grad()
@@ -106,7 +107,8 @@ class Optimizer:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a copy of what `state_dict` returned. If it does not fit, nothing changes."""
         groups = copy.deepcopy(state_dict["param_groups"])
-        sizes, saved_sizes = ([len(group["params"]) for group in each] for each in (self.param_groups, groups))
+        sizes = [len(group["params"]) for group in self.param_groups]
+        saved_sizes = [len(group["params"]) for group in groups]
         if sizes != saved_sizes:
             raise ValueError(f"load_state_dict: the saved groups hold {saved_sizes} parameters, but these hold {sizes}")
         for group in groups:
@@ -120,7 +122,7 @@ class Optimizer:
                 raise ValueError(f"load_state_dict: there is state for parameter {key!r}, which is in no group")
             states[params[key]] = Watched({name: _restored(name, saved[name], params[key]) for name in saved})
 
-        # The dicts stay the same objects, because schedulers and compiled steps hold on to them.
+        # The dicts stay the same objects, because schedulers and replayed steps hold on to them.
         self.state.clear()
         self.state.update(states)
         for group, saved in zip(self.param_groups, groups, strict=True):
@@ -134,6 +136,7 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
     def _params(self) -> list[Tensor]:
+        watch(vars(self), "param_groups", "state", "_group_count")
         return [param for group in self.param_groups for param in group["params"]]
 
     def _in_order(self, params: Iterable[Any]) -> list[Any]:
@@ -177,9 +180,14 @@ def with_weight_decay(grad: Tensor, param: Tensor, group: dict[str, Any]) -> Ten
 def running(state: dict[str, Any], name: str, param: Tensor) -> Tensor:
     """The tensor `state[name]`, which starts as zeros."""
     found: Tensor | None = state.get(name)
-    if found is None:
-        found = state[name] = param.new_zeros(param.shape)
-    return found
+    return start_state(state, name, param.new_zeros(param.shape)) if found is None else found
+
+
+def start_state(state: dict[str, Any], name: str, tensor: Tensor) -> Tensor:
+    """Add a tensor to the state of a parameter. It goes again if its kernel is deferred and then fails."""
+    state[name] = tensor
+    on_failure(lambda: state.pop(name, None))
+    return tensor
 
 
 def count_step(state: dict[str, Any]) -> int:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from minigrad.optim.kernels import optim_blend, optim_descend
-from minigrad.optim.optimizer import Optimizer, Params, with_weight_decay
-from minigrad.optim.updates import update
+from minigrad.optim.optimizer import Optimizer, Params, start_state, with_weight_decay
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
@@ -41,9 +40,9 @@ class SGD(Optimizer):
             state = self.state[param]
             velocity = state.get("momentum_buffer")
             if velocity is None:
-                velocity = state["momentum_buffer"] = grad.clone()
+                velocity = start_state(state, "momentum_buffer", grad.clone())
             else:
-                update((velocity, optim_blend, [grad], {"keep": momentum, "weight": 1 - group["dampening"]}))
+                velocity.copy_(optim_blend(velocity, grad, keep=momentum, weight=1 - group["dampening"]))
             direction = optim_blend(velocity, grad, keep=momentum, weight=1.0) if group["nesterov"] else velocity
         (rate,) = live_numbers(lambda: [float(group["lr"])], param.dtype)
-        update((param, optim_descend, [direction, rate], {}))
+        param.copy_(optim_descend(param, direction, rate))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from minigrad.core.dispatch import in_one_batch
+from minigrad.core.backend import BACKENDS
 from minigrad.core.layout import contiguous
-from minigrad.core.state import Override, state
+from minigrad.core.state import Override, lock, state
 from minigrad.core.value import CaptureError, Value
-from minigrad.tape.base import is_tensor, wrap, write_lock
-from minigrad.tape.node import Node, reachable
+from minigrad.graph.queue import fusing
+from minigrad.tape.apply import OpNode
+from minigrad.tape.base import is_tensor, wrap
+from minigrad.tape.node import Edge, GradientHooks, Node, ancestors, grad_owner
 from minigrad.tape.operands import scalar
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
     Tensors = Tensor | Sequence[Tensor]
     Seeds = Tensor | Sequence[Tensor | None] | None
+
+Result = TypeVar("Result")
 
 
 class AnomalyError(RuntimeError):
@@ -33,19 +36,18 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to the `grad` of every leaf behind them, or only of `inputs`."""
-    chosen = None if inputs is None else {_node_of("backward", "input", x): x for x in as_tuple(inputs)}
+    chosen = None if inputs is None else {_edge_of("backward", "input", x): x for x in as_tuple(inputs)}
 
-    @Override(grad_enabled=create_graph)
-    def run() -> None:
-        # Leaves change only after the whole pass, so one that fails leaves every `grad` as it was.
-        found = _propagate(_seeds("backward", tensors, grad_tensors), chosen, retain_graph, create_graph)
-        for node, gradient in found.items():
-            keeper = chosen[node] if chosen else node.keeper() if node.keeper else None
-            if keeper is not None and keeper.requires_grad:
-                with write_lock:
-                    _accumulate(keeper, gradient)
+    def accumulate(found: dict[Edge, Tensor]) -> None:
+        # This comes after the whole pass, so one that fails leaves every `grad` as it was.
+        with lock:
+            for edge, gradient in found.items():
+                owner = grad_owner(edge) if chosen is None else chosen[edge]
+                if owner is not None and owner.requires_grad:
+                    _accumulate(owner, gradient)
 
-    run()
+    seeds = _seeds("backward", tensors, grad_tensors)
+    BackwardPass(seeds, chosen, retain_graph, create_graph).run(accumulate)
 
 
 def grad(
@@ -63,56 +65,121 @@ def grad(
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported: call backward() to fill the grad of other leaves")
     inputs = as_tuple(inputs)
-    nodes = [_node_of("grad", "input", x) for x in inputs]
+    edges = [_edge_of("grad", "input", x) for x in inputs]
 
-    @Override(grad_enabled=create_graph)
-    def run() -> tuple[Tensor | None, ...]:
-        found = _propagate(_seeds("grad", outputs, grad_outputs), set(nodes), retain_graph, create_graph)
-        for position, node in enumerate(nodes):
-            if node not in found and materialize_grads:
-                found[node] = inputs[position].new_zeros(inputs[position].shape)
-            elif node not in found and not allow_unused:
+    def collect(found: dict[Edge, Tensor]) -> tuple[Tensor | None, ...]:
+        gradients: list[Tensor | None] = []
+        for position, (x, edge) in enumerate(zip(inputs, edges, strict=True)):
+            if edge in found:
+                gradients.append(_own_copy(found[edge]))
+            elif materialize_grads:
+                gradients.append(x.new_zeros(x.shape))
+            elif allow_unused:
+                gradients.append(None)
+            else:
                 raise RuntimeError(f"grad: input {position} was not used: pass allow_unused=True to get None for it")
-        return tuple(_own_copy(found[node]) if node in found else None for node in nodes)
+        return tuple(gradients)
 
-    return run()
-
-
-def _propagate(seeds: list[tuple[Node, Tensor]], targets: Any, retain: bool | None, create: bool) -> dict[Node, Tensor]:
-    """The gradients of `targets`, or of all nodes that have a keeper."""
-    nodes = reachable([node for node, _ in seeds])
-    useful = set(nodes) if targets is None else _leading_to(targets, nodes)
-    grads: dict[Node, Any] = {}
-    for node, seed in seeds:
-        _add(grads, node, seed)
-    walk = functools.partial(_walk, nodes, grads, useful, targets, create if retain is None else retain)
-    if not seeds or any(node.hooks or node.described is None for node in nodes):  # Hooks and Functions may do anything.
-        return walk()
-    return in_one_batch(seeds[0][1]._cell.data.device, walk)
+    seeds = _seeds("grad", outputs, grad_outputs)
+    return BackwardPass(seeds, set(edges), retain_graph, create_graph).run(collect)
 
 
-def _walk(
-    nodes: list[Node], grads: dict[Node, Any], useful: set[Node], targets: Any, retain: bool
-) -> dict[Node, Tensor]:
-    found = {}
-    while nodes:
-        node = nodes.pop()
-        if node not in grads:
-            continue
-        gradient = _through_hooks(node, grads.pop(node)) if node.hooks else grads.pop(node)
-        if node.keeper if targets is None else node in targets:
-            found[node] = gradient
-        wanted = [parent in useful for parent in node.parents]
-        if any(wanted):
-            for parent, want, part in zip(node.parents, wanted, _step(node, gradient, wanted), strict=True):
-                if want and parent is not None and part is not None:
-                    _add(grads, parent, part)
-            if node.saved and not retain:
-                node.saved, node.is_freed = None, True
-    return found
+class BackwardPass:
+    """Finds the gradients along `targets`, or along every edge that has a grad owner."""
+
+    def __init__(
+        self, seeds: list[tuple[Edge, Tensor]], targets: Collection[Edge] | None, retain: bool | None, create: bool
+    ) -> None:
+        self.seeds = seeds
+        self.targets = targets
+        self.create_graph = create
+        self.retain_graph = create if retain is None else retain
+        self.nodes = ancestors([edge for edge, _ in seeds])
+        self.useful = None if targets is None else _leading_to(targets, self.nodes)
+        self.grads: dict[Node, list[Tensor | None]] = {}  # The sums so far, for each output of each node.
+
+    def run(self, finish: Callable[[dict[Edge, Tensor]], Result]) -> Result:
+        """Walk the tape, and pass the gradients that were found to `finish`."""
+
+        def work() -> Result:
+            return finish(self._walk())
+
+        in_mode = Override(grad_enabled=self.create_graph)(work)
+        device = self.seeds[0][1]._cell.data.device if self.seeds else "cpu"
+        if any(node.is_compiled for node in self.nodes):
+            return fusing(device, in_mode)
+        if device == "cpu" or state.queue is not None or any(map(_runs_users_code, self.nodes)):
+            return in_mode()
+        with lock:  # Always taken before a backend's own lock.
+            result: Result = BACKENDS[device].batch(in_mode)  # Enters the GL context once, not for each kernel.
+        return result
+
+    def _walk(self) -> dict[Edge, Tensor]:
+        for edge, seed in self.seeds:
+            self._add(edge, seed)
+        found: dict[Edge, Tensor] = {}
+        while self.nodes:
+            node = self.nodes.pop()
+            grads = self.grads.pop(node, None)
+            if grads is None:
+                continue
+            if node.hooks:
+                grads = [_through_hooks(node.hooks.get(position), grad) for position, grad in enumerate(grads)]
+            if node.grad_owners or self.targets is not None:
+                found.update(self._targets_among(node, grads))
+            if node.parents:
+                self._pass_on(node, grads)
+        if not self.retain_graph:
+            for (root, _), _ in self.seeds:
+                root.was_root = True
+        return found
+
+    def _pass_on(self, node: Node, grads: list[Tensor | None]) -> None:
+        """Run the node's rules, and add their results to the gradients of its parents."""
+        useful = self.useful
+        wanted = [parent is not None and (useful is None or parent in useful) for parent in node.parents]
+        if not any(wanted):
+            return
+        _refuse_if_gone(node)
+        try:
+            parts = node.backward(grads, wanted)
+        except AnomalyError as error:
+            raise AnomalyError(f"{error}\nin the gradient of {node.name}, recorded at\n  {node.origin}") from None
+        for parent, is_wanted, part in zip(node.parents, wanted, parts, strict=True):
+            if is_wanted and parent is not None and part is not None:
+                self._add(parent, part)
+        if node.saved and not self.retain_graph:
+            node.saved, node.is_freed = None, True
+
+    def _add(self, edge: Edge, part: Tensor) -> None:
+        """Add to the gradient along an edge. This undoes broadcasting, promotion and placement, so no rule has to."""
+        node, position = edge
+        shape, dtype, device = node.specs[position]
+        if part._layout.shape != shape:
+            part = part.sum_to_size(shape)
+        data = part._cell.data
+        if data.dtype is not dtype or data.device != device:
+            part = part.to(device, dtype)
+        sums = self.grads.get(node)
+        if sums is None:
+            sums = self.grads[node] = [None] * len(node.specs)
+        earlier = sums[position]
+        sums[position] = part if earlier is None else earlier + part
+
+    def _targets_among(self, node: Node, grads: list[Tensor | None]) -> Iterable[tuple[Edge, Tensor]]:
+        for position, gradient in enumerate(grads):
+            edge = node, position
+            is_target = position in (node.grad_owners or ()) if self.targets is None else edge in self.targets
+            if is_target and gradient is not None:
+                yield edge, gradient
 
 
-def _step(node: Node, gradient: Tensor, wanted: list[bool]) -> Sequence[Any]:
+def _runs_users_code(node: Node) -> bool:
+    """Hooks and Functions may do anything, such as wait for another thread that needs the GL context."""
+    return bool(node.hooks) or type(node) not in (Node, OpNode)
+
+
+def _refuse_if_gone(node: Node) -> None:
     if node.is_freed:
         raise RuntimeError(
             f"backward: an earlier pass freed what {node.name} had saved: give that pass retain_graph=True, "
@@ -120,48 +187,39 @@ def _step(node: Node, gradient: Tensor, wanted: list[bool]) -> Sequence[Any]:
         )
     if state.trace is not None and node.order < state.trace.start:
         raise CaptureError(f"backward reaches a {node.name} from before the call: move that inside, or detach it")
-    try:
-        return node.backward(gradient, wanted)
-    except AnomalyError as error:
-        raise AnomalyError(f"{error.args[0]}\nin the gradient of {node.name}, recorded at\n  {node.origin}") from None
 
 
-def _leading_to(targets: Any, nodes: list[Node]) -> set[Node]:
+def _leading_to(targets: Collection[Edge], nodes: list[Node]) -> set[Edge]:
+    """The edges along which a gradient can reach a target."""
     useful = set(targets)
     for node in nodes:
         if not useful.isdisjoint(node.parents):
-            useful.add(node)
+            useful.update((node, position) for position in range(len(node.specs)))
     return useful
 
 
-def _add(grads: dict[Node, Any], node: Node, part: Any) -> None:
-    """Undo broadcasting, promotion and placement, which no rule has to think about, and add."""
-    if node.described is not None:
-        shape, dtype, device = node.described
-        if part._layout.shape != shape:
-            part = part.sum_to_size(shape)
-        if part.dtype is not dtype or part._cell.data.device != device:
-            part = part.to(device, dtype)
-    grads[node] = grads[node] + part if node in grads else part
-
-
-def _through_hooks(node: Node, gradient: Tensor) -> Tensor:
+def _through_hooks(hooks: GradientHooks | None, gradient: Tensor | None) -> Tensor | None:
+    if not hooks or gradient is None:
+        return gradient
     gradient = _own_copy(gradient)
-    for hook in list((node.hooks or {}).values()):
+    for hook in list(hooks.values()):
         changed = hook(gradient)
-        described = gradient.dtype, gradient.shape
-        if changed is not None and not (is_tensor(changed) and (changed.dtype, changed.shape) == described):
-            raise RuntimeError("register_hook: a hook must return None or a tensor of {} {}".format(*described))
-        gradient = gradient if changed is None else changed
+        if changed is None:
+            continue
+        if not is_tensor(changed) or (changed.dtype, changed.shape) != (gradient.dtype, gradient.shape):
+            raise RuntimeError(
+                f"register_hook: a hook must return None or a tensor of {gradient.dtype} {gradient.shape}"
+            )
+        gradient = changed
     return gradient
 
 
 def _own_copy(gradient: Tensor) -> Tensor:
-    """Rules may return the same tensor twice, or an expanded one, and users write to their gradients."""
+    """A gradient that the user may write to. Rules may return the same tensor twice, or an expanded one."""
     value = gradient._value
     if not value.is_whole:
         return gradient.clone()
-    value.data.shared = True
+    value.data.share()
     return wrap(value, gradient._history() if state.grad_enabled else None)
 
 
@@ -175,19 +233,20 @@ def _accumulate(tensor: Tensor, gradient: Tensor) -> None:
         earlier.add_(gradient)
 
 
-def _seeds(caller: str, outputs: Tensors, seeds: Seeds) -> list[tuple[Node, Tensor]]:
+def _seeds(caller: str, outputs: Tensors, seeds: Seeds) -> list[tuple[Edge, Tensor]]:
+    """Where the pass begins, and with which gradients."""
     outputs = as_tuple(outputs)
     given = (None,) * len(outputs) if seeds is None else as_tuple(seeds)
     if len(given) != len(outputs):
         raise RuntimeError(f"{caller}: got {len(given)} gradients for {len(outputs)} outputs: give one for each")
     pairs = []
     for output, seed in zip(outputs, given, strict=True):
-        node = _node_of(caller, "output", output)
+        edge = _edge_of(caller, "output", output)
         if seed is None and output.numel() != 1:
             raise RuntimeError(f"{caller}: the output has shape {output.shape}: sum() it, or pass a gradient like it")
         if seed is not None and not (is_tensor(seed) and seed.shape == output.shape):
             raise RuntimeError(f"{caller}: the gradient must be a tensor of the output's shape, {output.shape}")
-        pairs.append((node, _one_like(output) if seed is None else seed))
+        pairs.append((edge, _one_like(output) if seed is None else seed))
     return pairs
 
 
@@ -196,14 +255,14 @@ def _one_like(output: Tensor) -> Tensor:
     return wrap(Value(scalar(1, data.dtype, data.device).data, contiguous(output._layout.shape)))
 
 
-def _node_of(caller: str, role: str, tensor: Tensor) -> Node:
+def _edge_of(caller: str, role: str, tensor: Tensor) -> Edge:
     if not is_tensor(tensor):
         raise TypeError(f"{caller}: each {role} must be a tensor, not {type(tensor).__name__}")
     tensor._touch()
-    node = tensor._history()
-    if node is None:
+    edge = tensor._history()
+    if edge is None:
         raise RuntimeError(f"{caller}: an {role} does not require grad: set requires_grad=True, outside no_grad()")
-    return node
+    return edge
 
 
 def as_tuple(things: Any) -> tuple[Any, ...]:

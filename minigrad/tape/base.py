@@ -1,29 +1,21 @@
-"""What a tensor is made of: a cell of data, a layout and a tape node. `Tensor` adds the methods."""
+"""What a tensor is made of: a cell of data, a layout and an edge of the tape. `Tensor` adds the methods."""
 
 from __future__ import annotations
 
+import functools
 import math
-import os
-import threading
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
 from minigrad.core.device import device
 from minigrad.core.dtypes import DType
 from minigrad.core.layout import Layout
-from minigrad.core.state import state
+from minigrad.core.state import clock, state
 from minigrad.core.value import Data, Value
-from minigrad.tape.node import Node
+from minigrad.tape.node import Edge, Node, set_grad_owner
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
-
-
-# Held from reading a cell to rebinding it, so that threads do not lose each other's writes.
-write_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # The thread that held it does not exist in a child.
-    os.register_at_fork(after_in_child=write_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Cell:
@@ -55,41 +47,43 @@ class TensorBase:
     """The state of a tensor."""
 
     public_class: ClassVar[type[Tensor]]
-    # How a view gets a node again once its base has been written to. Set by the op that does it.
+    # Gives a view a new place on the tape after a write to its base. It needs ops, so ops/shape/write.py sets it.
     view_of: ClassVar[Callable[[Tensor, Layout], Tensor]]
 
     _cell: Cell
     _layout: Layout
-    _node: Node | None = None  # Set exactly when the tensor requires grad.
-    _leaf: Node | None = None  # Outlives a spell without requires_grad, as do the graphs that lead to it.
+    _born: int  # By the same clock as the tape's nodes.
+    _edge: Edge | None = None  # Where it came from on the tape. Set exactly when it requires grad.
+    _leaf: Edge | None = None  # Kept while requires_grad is off, so that older graphs still find this leaf.
     _grad: Tensor | None = None
-    _base: Tensor | None = None  # For a view, the tensor that owns the history of the cell...
-    _base_node: Node | None = None  # ...and its node when this one's was made.
+    _base: Tensor | None = None  # For a view, the tensor that owns the history of the cell.
+    _base_edge: Edge | None = None  # The edge that the base had when this view got its own.
 
     @property
     def _value(self) -> Value:
         trace = state.trace
-        if trace is None:
-            return Value(self._cell.data, self._layout)
-        trace.touch(self)
-        return Value(trace.current.get(self._cell, self._cell.data), self._layout)
+        return Value(self._cell.data if trace is None else trace.data_of(self), self._layout)
 
     def _rebind(self, data: Data) -> None:
-        trace = state.trace
-        if trace is not None and self._cell in trace.current:
-            trace.current[self._cell] = data
-        else:
-            self._cell.data = data
+        """Give the cell, and so every view of it, other data."""
+        cell, trace = self._cell, state.trace
+        if trace is not None and cell in trace.current:
+            trace.current[cell] = data
+            return
+        if data.batch is not None and cell.data.batch is None:  # The old numbers come back if the kernel fails.
+            data.batch.undo.append(functools.partial(setattr, cell, "data", cell.data))
+        cell.data = data
 
-    def _history(self) -> Node | None:
-        """The node for what this tensor holds now."""
+    def _history(self) -> Edge | None:
+        """The edge for what this tensor holds now."""
         base = self._base
-        if base is not None and base._node is not self._base_node and base._cell is self._cell:
-            self._node = base._node and TensorBase.view_of(base, self._layout)._node
-            self._base_node = base._node
-        return self._node
+        if base is not None and base._edge is not self._base_edge and base._cell is self._cell:
+            self._edge = None if base._edge is None else TensorBase.view_of(base, self._layout)._edge
+            self._base_edge = base._edge
+        return self._edge
 
     def _touch(self) -> None:
+        """Tell a trace that this tensor is used in some other way than through `_value`."""
         if state.trace is not None:
             state.trace.touch(self)
 
@@ -127,16 +121,19 @@ class TensorBase:
             raise RuntimeError("requires_grad: only a leaf can stop requiring grad: use detach() on a result")
         if wanted and self.dtype.kind != "f":
             raise RuntimeError(f"requires_grad: {self.dtype} tensors have no gradients: convert with float()")
-        self._base = self._node = None
+        self._base = self._edge = None
         if wanted:
-            self._node = self._leaf = self._leaf or Node(self._value)
-            self._leaf.keeper = weakref.ref(cast("Tensor", self))
+            self._edge = self._leaf = self._leaf or (Node([self._value]), 0)
+            set_grad_owner(self._leaf, cast("Tensor", self))
 
     @property
     def grad_fn(self) -> Node | None:
         """The tape entry that made this tensor, or None for a leaf."""
-        node = self._history()
-        return node if node is not None and node.parents else None
+        edge = self._history()
+        if edge is None:
+            return None
+        node, _ = edge
+        return node if node.parents else None
 
     @property
     def is_leaf(self) -> bool:
@@ -146,8 +143,8 @@ class TensorBase:
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients from all backward passes so far."""
-        if state.trace is not None and state.trace.touch(self):
-            state.trace.grad_owners[id(self)] = self
+        if state.trace is not None:
+            state.trace.touch_grad(self, is_write=False)
         return self._grad
 
     @grad.setter
@@ -155,8 +152,8 @@ class TensorBase:
         if grad is not None and not (is_tensor(grad) and (grad.shape, grad.dtype) == (self.shape, self.dtype)):
             got = f"{grad.dtype} {grad.shape}" if is_tensor(grad) else type(grad).__name__
             raise RuntimeError(f"grad: got {got}: assign None or a tensor of {self.dtype} {self.shape}")
-        if state.trace is not None and state.trace.touch(self):
-            state.trace.grad_owners[id(self)] = self
+        if state.trace is not None:
+            state.trace.touch_grad(self, is_write=True)
         self._grad = grad
 
     @property
@@ -168,13 +165,17 @@ class TensorBase:
     def data(self, other: Tensor) -> None:
         if not is_tensor(other):
             raise TypeError(f"data: got {type(other).__name__}: assign a tensor")
-        if self._node is not None and other.dtype.kind != "f":
+        if self._edge is not None and other.dtype.kind != "f":
             raise RuntimeError(f"data: a tensor that requires grad cannot hold {other.dtype}: convert with float()")
         self._touch()
         value = other._value
+        batch = value.data.batch
+        if batch is not None and state.trace is None:  # The old numbers come back if the kernel fails.
+            batch.undo.append(functools.partial(setattr, self, "data", self.detach()))
         self._cell, self._layout = other._cell, other._layout
         if self._leaf is not None:
-            self._leaf.described = value.shape, value.dtype, value.data.device
+            leaf, _ = self._leaf
+            leaf.specs = [(value.shape, value.dtype, value.data.device)]
 
     def detach(self) -> Tensor:
         """A tensor that shares these numbers, writes included, but is off the tape."""
@@ -185,17 +186,26 @@ class TensorBase:
 def new_tensor(cell: Cell, layout: Layout) -> Tensor:
     """A tensor that looks at `cell`."""
     tensor = object.__new__(TensorBase.public_class)
-    tensor._cell, tensor._layout = cell, layout
-    if state.trace is not None:
-        state.trace.made[id(tensor)] = tensor
+    tensor._cell = cell
+    tensor._layout = layout
+    tensor._born = next(clock)
     return tensor
 
 
-def wrap(value: Value, node: Node | None = None) -> Tensor:
+def new_view(viewed: Tensor, layout: Layout) -> Tensor:
+    """A tensor that shares the cell of `viewed`, and follows the history of its base."""
+    view = new_tensor(viewed._cell, layout)
+    base = viewed._base
+    view._base = base if base is not None and base._cell is viewed._cell else viewed
+    view._base_edge = view._base._edge
+    return view
+
+
+def wrap(value: Value, edge: Edge | None = None) -> Tensor:
     """A tensor with a cell of its own."""
     tensor = new_tensor(Cell(value.data), value.layout)
-    if node is not None:
-        tensor._node = node
+    if edge is not None:
+        tensor._edge = edge
     return tensor
 
 

@@ -1,61 +1,86 @@
-"""Node, one entry of the tape."""
+"""Node, one entry of the tape, and Edge, one output of a node."""
 
 from __future__ import annotations
 
 import traceback
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from minigrad.core.state import state
-from minigrad.core.value import Value
-from minigrad.graph.trace import clock
+from minigrad.core.state import clock, state
+from minigrad.core.value import Spec, Value
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
+
+Edge: TypeAlias = tuple["Node", int]  # A node, and a position among its outputs.
+GradientHooks: TypeAlias = dict[object, Callable[["Tensor"], "Tensor | None"]]
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 class Node:
-    """Stands for one tensor in the backward pass. A plain Node is a leaf; subclasses pass the gradient on.
+    """One step of the backward pass. A plain Node stands for a leaf; subclasses pass gradients on to their parents.
 
-    A node holds values, never tensors: so later writes cannot corrupt it, and the tape has no cycles.
+    A node holds values, never tensors. So a later write cannot corrupt it, and the tape has no cycles.
     """
 
     name = "leaf"
-    parents: Sequence[Node | None] = ()
-    saved: dict[Any, Value] | None = None  # Emptied by a backward pass that does not retain the graph.
-    is_freed = False
-    keeper: weakref.ref[Tensor] | None = None  # The tensor whose `grad` receives this gradient.
-    hooks: dict[object, Callable[[Tensor], Tensor | None]] | None = None
-    origin = ""
+    parents: Sequence[Edge | None] = ()  # For each input, where it came from if it requires grad.
+    saved: dict[Any, Value] | None = None
+    is_freed = False  # A backward pass has dropped what it had saved.
+    was_root = False  # A backward pass began here, and did not retain the graph.
+    is_compiled = False  # It was recorded in a compiled call, so a backward pass through it is fused.
+    grad_owners: dict[int, weakref.ref[Tensor]] | None = None  # By output: the tensor whose `grad` gets the gradient.
+    hooks: dict[int, GradientHooks] | None = None  # By output.
+    origin = ""  # The user's line, under `detect_anomaly`.
 
-    def __init__(self, out: Value | None) -> None:
+    def __init__(self, outputs: Sequence[Value]) -> None:
         self.order = next(clock)
-        self.described = None if out is None else (out.shape, out.dtype, out.data.device)
+        self.specs: list[Spec] = [(out.shape, out.dtype, out.data.device) for out in outputs]
         if state.detect_anomaly:
             self.origin = users_line(traceback.extract_stack())
 
-    def backward(self, grad: Any, wanted: Sequence[bool]) -> Sequence[Any]:
-        """The gradients of the parents, at least of the wanted ones."""
+    def backward(self, grads: Sequence[Tensor | None], wanted: Sequence[bool]) -> Sequence[Tensor | None]:
+        """From the gradients of the outputs, those of the parents: at least of the wanted ones."""
         return ()
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
 
-def reachable(roots: Sequence[Node | None]) -> list[Node]:
-    """The nodes behind `roots`, oldest first, so that each comes after its parents."""
-    found = {root for root in roots if root is not None}
-    stack = list(found)
-    while stack:
-        for parent in stack.pop().parents:
-            if parent is not None and parent not in found:
-                found.add(parent)
-                stack.append(parent)
-    return sorted(found, key=lambda node: node.order)
+def grad_owner(edge: Edge) -> Tensor | None:
+    """The tensor whose `grad` receives the gradient along `edge`, if there is one and it is still alive."""
+    node, position = edge
+    reference = node.grad_owners.get(position) if node.grad_owners else None
+    return None if reference is None else reference()
+
+
+def set_grad_owner(edge: Edge, tensor: Tensor | None) -> None:
+    """Send the gradient along `edge` to the `grad` of a tensor, or to none."""
+    node, position = edge
+    owners = dict(node.grad_owners or {})
+    if tensor is None:
+        owners.pop(position, None)
+    else:
+        owners[position] = weakref.ref(tensor)
+    node.grad_owners = owners
+
+
+def ancestors(roots: Iterable[Edge | None], stop_at: Container[Edge] = (), newer_than: int = -1) -> list[Node]:
+    """The nodes of `roots` and all nodes behind them, oldest first, so that each comes after its parents."""
+    found: dict[int, Node] = {}
+    edges = list(roots)
+    while edges:
+        edge = edges.pop()
+        if edge is None or edge in stop_at:
+            continue
+        node, _ = edge
+        if node.order not in found and node.order > newer_than:
+            found[node.order] = node
+            edges += node.parents
+    return [found[order] for order in sorted(found)]
 
 
 def users_line(frames: traceback.StackSummary) -> str:

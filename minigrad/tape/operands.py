@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType, Number, as_dtype, default_float, dtype_of_number, float64, int64, promote
 from minigrad.core.value import Data, Value, from_array, frozen
-from minigrad.graph.trace import Mapping, live
+from minigrad.graph.trace import Entries, live
 from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:
@@ -26,10 +27,11 @@ _PLAIN = {float, int, bool}
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A clean copy of `data`: contiguous, native and of a supported dtype. Python floats become float32."""
     try:
-        array = _without_wrapping(np.asarray(data), data)
+        array = _with_tensors_as_numbers(np.asarray(data), data)
     except ValueError as error:
         raise ValueError(f"tensor: the nested lists must have equal lengths ({error})") from None
-    if array.dtype.kind in "uO" and array.dtype.itemsize == 8 and all(isinstance(n, NUMBERS) for n in array.flat):
+    is_uint64_or_object = array.dtype.kind in "uO" and array.dtype.itemsize == 8  # As huge Python integers become.
+    if is_uint64_or_object and all(isinstance(number, NUMBERS) for number in array.flat):
         wants_floats = dtype is not None and as_dtype(dtype).kind == "f"
         array = array.astype(float64) if wants_floats else _as_int64(array)
     found = as_dtype(array.dtype)
@@ -56,16 +58,18 @@ def _holds_float64(data: Any) -> bool:
     return type(data) not in _PLAIN and as_dtype(getattr(data, "dtype", float64)) is float64
 
 
-def _without_wrapping(array: Array, data: Any) -> Array:
+def _with_tensors_as_numbers(array: Array, data: Any) -> Array:
     """In a list, a tensor of one element is a number, whatever its shape."""
     depth = 0
     while isinstance(data, (list, tuple)) and data:
         data, depth = data[0], depth + 1
-    return array.reshape(array.shape[:depth]) if depth and is_tensor(data) and data.numel() == 1 else array
+    if depth and is_tensor(data) and data.numel() == 1:
+        return array.reshape(array.shape[:depth])
+    return array
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _one(number: Number, dtype: DType, text: str) -> Array:
+def _as_array(number: Number, dtype: DType, is_negative_zero: bool) -> Array:
     try:
         with np.errstate(over="ignore"):
             return frozen(np.array(number.item() if isinstance(number, np.generic) else number, dtype))
@@ -77,13 +81,12 @@ def _one(number: Number, dtype: DType, text: str) -> Array:
 
 def scalar(number: Number, dtype: DType, device: str = "cpu") -> Value:
     """A 0-d value on the host. It reaches a shader as a uniform."""
-    data = Data((), dtype, device, _one(number, dtype, "" if number else str(number)))  # 0.0 == -0.0 as a key.
-    data.shared = True
-    return Value(data)
+    is_negative_zero = not number and math.copysign(1, number) < 0  # The cache would take it for 0.0.
+    return Value(Data((), dtype, device, _as_array(number, dtype, is_negative_zero)).share())
 
 
-def live_numbers(function: Callable[[], Sequence[float]], dtype: DType, *changes: Mapping) -> list[Tensor]:
-    """Python numbers as 0-d tensors, which a compiled function asks `function` for again at each replay."""
+def live_numbers(function: Callable[[], Sequence[float]], dtype: DType, *changes: Entries) -> list[Tensor]:
+    """Python numbers as 0-d tensors. A replay asks `function` for them again."""
     return [wrap(value) for value in live(lambda: _scalars(dtype, *function()), *changes)]
 
 
@@ -105,14 +108,17 @@ def as_operand(op: str, thing: Any) -> Tensor:
 
 def common_dtype(op: str, operands: Sequence[Any]) -> DType:
     """The dtype that tensors and numbers are promoted to when they meet."""
-    tiers: tuple[list[DType], ...] = [], [], []
+    with_dimensions, zero_dimensional, numbers = [], [], []
     for operand in operands:
         if isinstance(operand, NUMBERS):
-            tiers[2].append(dtype_of_number(operand))
+            numbers.append(dtype_of_number(operand))
+            continue
+        tensor = as_operand(op, operand)
+        if tensor.ndim:
+            with_dimensions.append(tensor.dtype)
         else:
-            tensor = as_operand(op, operand)
-            tiers[0 if tensor.ndim else 1].append(tensor.dtype)
-    return promote(*tiers)
+            zero_dimensional.append(tensor.dtype)
+    return promote(with_dimensions, zero_dimensional, numbers)
 
 
 def as_operands(op: str, operands: Sequence[Any], dtypes: Sequence[DType]) -> list[Tensor]:

@@ -40,7 +40,7 @@ def test_an_op_differentiates_as_far_as_its_rules_allow(device):
 
 def test_only_what_a_rule_asks_for_is_saved():
     softsign, _ = declare_softsign()
-    assert list(softsign(mg.ones(3, requires_grad=True)).grad_fn.saved) == ["out"]
+    assert list(softsign(mg.ones(3, requires_grad=True)).grad_fn.saved) == [0]  # The output, by its position.
 
 
 def test_attributes_and_numbers_are_uniforms(gl_calls):

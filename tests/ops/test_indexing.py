@@ -105,6 +105,9 @@ def test_a_computed_integer_means_the_same_in_a_compiled_function(device):
         x[scores.argmax()][0] = 0
 
     scores = mg.tensor([1.0, 2.0])
-    assert mg.compile(use)(mg.tensor(ARRAY), scores).tolist() == use(mg.tensor(ARRAY), scores).tolist()
+    for replay in False, True:
+        assert (
+            mg.compile(use, replay=replay)(mg.tensor(ARRAY), scores).tolist() == use(mg.tensor(ARRAY), scores).tolist()
+        )
     with pytest.raises(RuntimeError, match="cannot be captured"):
-        mg.compile(write_through)(mg.tensor(ARRAY), scores)
+        mg.compile(write_through, replay=True)(mg.tensor(ARRAY), scores)

@@ -116,7 +116,7 @@ def test_loaded_state_moves_to_its_parameter():
     assert (mean.device, mean.dtype) == ("gl", mg.float32)
 
 
-@pytest.mark.parametrize("name, launches", [("SGD", 1), ("RMSprop", 2), ("Adam", 1), ("AdamW", 2)])
+@pytest.mark.parametrize("name, launches", [("SGD", 1), ("RMSprop", 1), ("Adam", 1), ("AdamW", 1)])
 def test_a_step_takes_few_launches_and_reads_nothing(gl_calls, name, launches):
     param = mg.randn(5, 7, requires_grad=True)
     param.grad = mg.randn(5, 7)

@@ -240,7 +240,7 @@ def test_the_tape_is_freed_without_the_garbage_collector(function, create_graph)
         y.retain_grad()
         if create_graph is not None:
             y.sum().backward(create_graph=create_graph)
-        references = [weakref.ref(thing) for thing in (x, y, y.grad_fn, y.grad_fn.parents[0])]
+        references = [weakref.ref(thing) for thing in (x, y, y.grad_fn, y.grad_fn.parents[0][0])]
         del x, y
         assert [reference() for reference in references] == [None] * 4
     finally:

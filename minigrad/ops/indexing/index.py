@@ -10,6 +10,7 @@ import numpy as np
 
 from minigrad.core.dtypes import bool_, int64
 from minigrad.core.layout import Shape, broadcast, expands_to
+from minigrad.core.state import lock, state
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
 from minigrad.ops.convert import convert
@@ -17,9 +18,9 @@ from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import advance, put_rows, take_rows
 from minigrad.ops.pointwise.logic import where
 from minigrad.ops.shape.views import subscript
-from minigrad.ops.shape.write import StandIn, assign, converted_for, writable_root
+from minigrad.ops.shape.write import ViewCopy, assign, converted_for, writable_root
 from minigrad.tape.apply import apply
-from minigrad.tape.base import is_tensor, wrap, write_lock
+from minigrad.tape.base import is_tensor, wrap
 from minigrad.tape.operands import NUMBERS, to_array
 
 if TYPE_CHECKING:
@@ -53,8 +54,9 @@ def _item(item: Any) -> Any:
         kind = item.dtype if is_tensor(item) else type(item).__name__
         raise IndexError(f"index: cannot index with {kind}: use integers, slices, None, ... or long or bool tensors")
     # One integer selects a view, through which a write may follow: that is worth reading it back.
-    is_known_integer = not item.ndim and item.dtype != bool_ and not item._value.data.is_placeholder
-    return item.item() if is_known_integer else item
+    is_one_integer = not item.ndim and item.dtype != bool_
+    can_be_read = state.trace is None or not item._value.data.is_placeholder
+    return item.item() if is_one_integer and can_be_read else item
 
 
 def _width(item: Any) -> int:
@@ -126,7 +128,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     rows = _as_rows(view, tensors)
     taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
     if not rows.numbers.ndim:
-        taken._cell = StandIn(taken._cell.data)
+        taken._cell = ViewCopy(taken._cell.data)
     return taken.movedim(*rows.moves).contiguous() if rows.place else taken
 
 
@@ -141,7 +143,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
     value = converted_for(x, value)
     writable_root("index", view)
     (dim, first), *others = tensors.items()
-    with write_lock:
+    with lock:
         if not others and first.dtype == bool_ and math.prod(value.shape) == 1:  # Needs no read-back.
             mask = first.reshape(*first.shape, *[1] * (view.ndim - dim - first.ndim))
             assign("index", view, where(mask, value.reshape(()), view), is_temporary=True)

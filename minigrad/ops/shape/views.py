@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_dims, as_ints, expands_to, replaced
+from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_dims, as_ints, ceil_div, expands_to, replaced
 from minigrad.core.layout import contiguous as row_major
-from minigrad.core.op import Op
+from minigrad.core.op import Attrs, Op
 from minigrad.core.registry import register
+from minigrad.core.value import Value
 from minigrad.ops.common import public, sample
 from minigrad.ops.convert import clone
 from minigrad.tape.apply import apply
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class View(Op):
-    """An op whose body maps a layout to a layout."""
+    """An op whose body maps a layout to a layout, or to a list of them."""
 
     is_view = True
 
@@ -28,12 +30,19 @@ class View(Op):
         """Take the view."""
         return apply(self, [x], attrs)
 
+    def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
+        """The data of the input, through each new layout."""
+        (x,) = inputs
+        result = self.kernels["cpu"](x.layout, **attrs)
+        return [Value(x.data, layout) for layout in result] if self.returns_tuple else (Value(x.data, result),)
 
-def _view(**example: Any) -> Callable[[Callable[..., Layout]], Op]:
+
+def _view(returns_tuple: bool = False, **example: Any) -> Callable[[Callable[..., Any]], Op]:
     """Declare a view, with attributes that suit a (2, 3, 4) tensor."""
 
-    def declare(body: Callable[..., Layout]) -> Op:
+    def declare(body: Callable[..., Any]) -> Op:
         op = View(body)
+        op.returns_tuple = returns_tuple
         op.examples = lambda rng: [(sample(rng, 2, 3, 4), example)]
         register(op)
         return op
@@ -114,6 +123,34 @@ def _(grad: Tensor, x_shape: Shape, layout: Layout) -> Tensor:
     whole = grad.new_zeros(x_shape)
     strided(whole, layout=layout._replace(shape=once)).copy_(grad.sum_to_size(once))
     return whole
+
+
+@_view(returns_tuple=True, sizes=(1, 0, 2), dim=1)
+def _split(x: Layout, *, sizes: tuple[int, ...], dim: int) -> list[Layout]:
+    """Consecutive pieces along a dimension."""
+    starts = itertools.accumulate(sizes, initial=0)
+    return [x.slice(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+@_view(returns_tuple=True, dim=1)
+def _unbind(x: Layout, *, dim: int) -> list[Layout]:
+    """Each entry along a dimension, without that dimension."""
+    shape = x.shape[:dim] + x.shape[dim + 1 :]
+    strides = x.strides[:dim] + x.strides[dim + 1 :]
+    return [Layout(shape, strides, x.offset + index * x.strides[dim]) for index in range(x.shape[dim])]
+
+
+def _reassembled(op: Op, grads: Sequence[Tensor | None], shape: Shape, **attrs: Any) -> Tensor:
+    """The gradient of a tensor that `op` cut into pieces. A piece that was not used has None, and gets zeros."""
+    whole = next(grad for grad in grads if grad is not None).new_zeros(shape)
+    for piece, grad in zip(op(whole, **attrs), grads, strict=True):
+        if grad is not None:
+            piece.copy_(grad)
+    return whole
+
+
+_split.gradient("x")(lambda grad, x_shape, sizes, dim: _reassembled(_split, grad, x_shape, sizes=sizes, dim=dim))
+_unbind.gradient("x")(lambda grad, x_shape, dim: _reassembled(_unbind, grad, x_shape, dim=dim))
 
 
 def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:
@@ -262,11 +299,9 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
         sizes = [min(sizes, length - start) for start in range(0, max(length, 1), max(sizes, 1))]
     if sum(sizes) != length:
         raise RuntimeError(f"split: pieces of {split_size_or_sections} do not add up to a dimension of {length}")
-    pieces, start = [], 0
-    for size in sizes:
-        pieces.append(narrow(tensor, dim, start, size))
-        start += size
-    return tuple(pieces)
+    if min(sizes, default=0) < 0:
+        raise RuntimeError(f"split: the sizes are {split_size_or_sections}: none can be negative")
+    return tuple(_split(tensor, sizes=as_ints("split", [list(sizes)]), dim=dim))
 
 
 @public
@@ -275,14 +310,13 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks < 1:
         raise RuntimeError(f"chunk: chunks is {chunks}: give 1 or more")
     length = input.shape[_existing_dim("chunk", input, dim)]
-    return split(input, -(-length // chunks) or [0] * chunks, dim)
+    return split(input, ceil_div(length, chunks) if length else [0] * chunks, dim)
 
 
 @public
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """All entries along `dim`."""
-    dim = _existing_dim("unbind", input, dim)
-    return tuple(along(input, dim, index) for index in range(input.shape[dim]))
+    return tuple(_unbind(input, dim=_existing_dim("unbind", input, dim)))
 
 
 @public

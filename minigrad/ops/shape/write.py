@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.core.dtypes import KIND_ORDER, Array, as_dtype
 from minigrad.core.layout import Layout, expands_to
-from minigrad.core.state import Override, state
+from minigrad.core.state import Override, lock, state
 from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
 from minigrad.gl.codegen.schedule import Schedule
@@ -17,7 +17,8 @@ from minigrad.ops.common import sample
 from minigrad.ops.convert import clone, convert, pinned
 from minigrad.ops.shape.views import contiguous, expand, reshape, strided
 from minigrad.tape.apply import apply
-from minigrad.tape.base import Cell, TensorBase, is_tensor, wrap, write_lock
+from minigrad.tape.base import Cell, TensorBase, is_tensor, wrap
+from minigrad.tape.node import grad_owner, set_grad_owner
 from minigrad.tape.operands import NUMBERS, as_operand, scalar
 
 if TYPE_CHECKING:
@@ -65,13 +66,16 @@ def _storage(root: Tensor) -> Tensor:
     return everything
 
 
-TensorBase.view_of = staticmethod(
-    Override(grad_enabled=True)(lambda base, layout: strided(_storage(base), layout=layout))
-)
+@Override(grad_enabled=True)
+def _view_of(base: Tensor, layout: Layout) -> Tensor:
+    return strided(_storage(base), layout=layout)
 
 
-class StandIn(Cell):
-    """A copy that stands for a view under capture, where `x[t]` cannot know `t`. A write to it would be lost."""
+TensorBase.view_of = staticmethod(_view_of)
+
+
+class ViewCopy(Cell):
+    """The cell of `x[t]` under a trace, which cannot read `t` and so takes a copy. A write to it would be lost."""
 
     __slots__ = ()
 
@@ -82,7 +86,7 @@ def writable_root(op: str, target: Tensor) -> Tensor:
     root = base if base is not None and base._cell is target._cell else target
     if state.grad_enabled and root.requires_grad and root.is_leaf:
         raise RuntimeError(f"{op}: a leaf that requires grad cannot be changed in place: do it under no_grad()")
-    if type(target._cell) is StandIn:
+    if type(target._cell) is ViewCopy:
         raise CaptureError(f"{op}: a write through x[t], for a 0-d tensor t, cannot be captured: assign x[t] = ...")
     shape, strides, _ = target._layout
     if 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True)):
@@ -100,42 +104,56 @@ def converted_for(target: Tensor, source: Tensor) -> Tensor:
 def assign(op: str, target: Tensor, source: Any, is_temporary: bool = False) -> Tensor:
     """Write `source` over `target`. The data of a temporary may be taken over."""
     root = writable_root(op, target)
-    data, shape = target._cell.data, target._layout.shape
-    if isinstance(source, NUMBERS):
-        source = wrap(scalar(source, data.dtype, data.device))
-    source = converted_for(target, as_operand(op, source))
-    if source._layout.shape != shape:
-        if not expands_to(source._layout.shape, shape):
-            raise RuntimeError(f"{op}: cannot write shape {source.shape} into {shape}: it must broadcast to that")
-        source = expand(source, shape)
-    if not target._layout.size:
+    source = _like(op, target, source)
+    if 0 in target._layout.shape:
         return target
     recording = state.grad_enabled and (root.requires_grad or source.requires_grad)
     if source._cell is target._cell and source._layout == target._layout and not recording:
         return target  # The second half of `x[i] += 1`.
 
-    with write_lock:
+    with lock:
         if target._value.is_whole and (not recording or source.requires_grad):
-            result = source if source._value.is_whole else clone(source)
-            result._value.data.shared |= result is source and not is_temporary
-            result = reshape(result, -1) if recording else result
-            result = result if data.remote is None else pinned(result)  # What is on a device stays there.
+            result = _replacement(target, source, is_temporary)
         else:
             if source._cell is target._cell:  # Copy the row that is read, rather than all that is written to.
                 source = clone(source)
             result = apply(write, [_storage(root), source], {"layout": target._layout, "was_blank": False}, donate=True)
         root._touch()
         target._rebind(result._value.data)
-        if recording:
-            is_whole = root._value.is_whole
-            _replace_history(root, reshape(result, root.shape) if is_whole else strided(result, layout=root._layout))
+        if recording and root._value.is_whole:
+            _replace_history(root, reshape(result, root.shape))
+        elif recording:
+            _replace_history(root, strided(result, layout=root._layout))
     return target
 
 
+def _like(op: str, target: Tensor, source: Any) -> Tensor:
+    """A number, an array or a tensor, as a tensor with the shape, dtype and device of `target`."""
+    data, shape = target._cell.data, target._layout.shape
+    if isinstance(source, NUMBERS):
+        source = wrap(scalar(source, data.dtype, data.device))
+    tensor = converted_for(target, as_operand(op, source))
+    if tensor._layout.shape == shape:
+        return tensor
+    if not expands_to(tensor._layout.shape, shape):
+        raise RuntimeError(f"{op}: cannot write shape {tensor.shape} into {shape}: it must broadcast to that")
+    return expand(tensor, shape)
+
+
+def _replacement(target: Tensor, source: Tensor, is_temporary: bool) -> Tensor:
+    """A tensor whose data can take the place of all of the target's. Most often that needs no copy."""
+    if not source._value.is_whole:
+        source = clone(source)
+    elif not is_temporary:
+        source._value.data.share()
+    return source if target._cell.data.remote is None else pinned(source)  # What is on a device stays there.
+
+
 def _replace_history(root: Tensor, new: Tensor) -> None:
-    old, root._node = root._node, new._node
-    if old is not None and new._node is not None:
-        new._node.keeper, old.keeper = old.keeper, None  # retain_grad follows the tensor.
+    old, root._edge = root._edge, new._edge
+    if old is not None and new._edge is not None:  # retain_grad follows the tensor.
+        set_grad_owner(new._edge, grad_owner(old))
+        set_grad_owner(old, None)
 
 
 def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -143,12 +161,10 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     name = f"{function.__name__.strip('_')}_"
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        with write_lock:
+        with lock:
             result = function(self, *args, **kwargs)
-            if (
-                result._layout.shape != self._layout.shape
-                or KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
-            ):
+            is_wider = KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
+            if is_wider or result._layout.shape != self._layout.shape:
                 raise RuntimeError(
                     f"{name}: the result is {result.dtype} {result.shape}, which does not fit in "
                     f"{self.dtype} {self.shape}: use the form that returns a new tensor"
@@ -168,7 +184,7 @@ def view_in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if self.requires_grad and self.is_leaf:
             raise RuntimeError(f"{name}: a leaf that requires grad cannot change its shape: drop the underscore")
         old = self.detach()
-        old._node = self._history()
+        old._edge = self._history()
         with Override(grad_enabled=True):
             new = function(old, *args, **kwargs)
         self._layout, self._leaf = new._layout, None

@@ -1,12 +1,10 @@
-"""Python state that a compiled function reads or changes never goes stale."""
+"""Functions that read or change Python state, each with a fresh copy of that state."""
 
 import collections
-import copy
 import dataclasses
 import types
 
 import numpy as np
-import pytest
 
 import minigrad as mg
 from minigrad import nn
@@ -15,11 +13,6 @@ from minigrad import nn
 @dataclasses.dataclass(slots=True)
 class Slotted:
     k: float = 1.0
-
-
-@dataclasses.dataclass
-class Batch:
-    x: mg.Tensor
 
 
 def through_a_helper():
@@ -83,31 +76,6 @@ def a_rebound_tensor():
     holder = types.SimpleNamespace(k=mg.ones(()))
     helper = lambda x, options: x * options.k
     return lambda x: helper(x, holder), lambda k: setattr(holder, "k", mg.tensor(k))
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        through_a_helper,
-        by_getattr_on_slots,
-        as_a_default,
-        in_a_deque,
-        in_an_array,
-        on_a_class,
-        in_a_base_class,
-        beside_a_tally,
-        a_rebound_tensor,
-    ],
-)
-def test_a_changed_value_is_seen_and_an_unchanged_one_replays(make):
-    function, change = make()
-    compiled, x = mg.compile(function), mg.ones(())
-    assert compiled(x).item() == 1
-    plan = compiled.plan
-    assert compiled(x).item() == 1
-    assert compiled.plan is plan
-    change(5.0)
-    assert compiled(x).item() == 5
 
 
 def a_count_in_a_dict():
@@ -178,67 +146,49 @@ def a_queue():
     return lambda x: x * queue.pop()
 
 
-@pytest.mark.filterwarnings("ignore:.*runs eagerly")
-@pytest.mark.parametrize(
-    "make",
-    [
-        a_count_in_a_dict,
-        a_count_by_another_name,
-        the_previous_input,
-        swapped_items,
-        several_new_datas,
-        an_iterator,
-        a_numpy_generator,
-        a_queue,
-    ],
-)
-def test_state_that_the_function_changes(device, make):
-    eager, compiled = make(), mg.compile(make())
-    inputs = [mg.tensor(float(n)) for n in range(1, 7)]
-    assert [compiled(x).tolist() for x in inputs] == [eager(x).tolist() for x in inputs]
+def a_running_mean():
+    total, count = mg.zeros(()), 0
+
+    def function(x):
+        nonlocal total, count
+        total, count = total + x, count + 1
+        return total / count
+
+    return function
 
 
-def test_tallies_and_logs_do_not_stop_a_replay():
-    class Counting(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.calls = 0
-
-        def forward(self, batch):
-            self.calls += 1
-            box[0] += 1
-            log.append("ran")
-            return Batch(batch.x * 2)
-
-    box, log, model = [0], [], mg.compile(Counting())
-    assert [model(Batch(mg.tensor(n))).x.item() for n in range(4)] == [0, 2, 4, 6]
-    assert (model.calls, box, log) == (1, [1], ["ran"])
+def in_a_set():
+    seen = {0}
+    return lambda x: x * len(seen), lambda k: seen.update(range(int(k)))
 
 
-def test_a_failed_capture_restores_lists_and_dicts():
-    weights, items = {"w": mg.ones(1)}, [mg.ones(1)]
-
-    @mg.compile
-    def fail():
-        weights["w"], weights["new"], items[0] = weights["w"] * 2, 1, items[0] * 2
-        items.append(items[0])
-        return items[0].item()
-
-    with pytest.raises(RuntimeError, match="cannot capture"):
-        fail()
-    assert (list(weights), weights["w"].item(), [x.item() for x in items]) == (["w"], 1, [1])
+def an_attribute_of_a_layer():
+    layer = nn.LeakyReLU(1.0)
+    return lambda x: -layer(-x), lambda k: setattr(layer, "negative_slope", k)
 
 
-def test_a_write_to_overlapping_slices_is_refused():
-    x, function = mg.zeros(4), mg.compile(lambda a, b: a.add_(1) + b)
-    assert function(x[:2], x[2:]).tolist() == [1, 1]
-    with pytest.raises(RuntimeError, match="overlaps"):
-        function(x[:2], x[1:3])
-
-
-def test_a_copied_model_has_its_own_compiled_method():
-    model = nn.Linear(1, 1, bias=False)
-    model.fast = mg.compile(model.forward)
-    duplicate = copy.deepcopy(model)
-    duplicate.weight.data.fill_(7)
-    assert duplicate.fast(mg.ones(1, 1)).item() == 7
+# Each gives a function that multiplies by a number, which is 1 at first, and a way to change that number.
+CHANGED_FROM_OUTSIDE = [
+    through_a_helper,
+    by_getattr_on_slots,
+    as_a_default,
+    in_a_deque,
+    in_an_array,
+    on_a_class,
+    in_a_base_class,
+    beside_a_tally,
+    a_rebound_tensor,
+    in_a_set,
+    an_attribute_of_a_layer,
+]
+# Each gives a function whose Python changes what its next call computes.
+CHANGED_INSIDE = [
+    a_count_in_a_dict,
+    a_count_by_another_name,
+    the_previous_input,
+    swapped_items,
+    an_iterator,
+    a_numpy_generator,
+    a_queue,
+    a_running_mean,
+]
