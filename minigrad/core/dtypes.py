@@ -24,9 +24,10 @@ float16: DType = np.dtype("float16")
 float32: DType = np.dtype("float32")
 float64: DType = np.dtype("float64")
 
-_SUPPORTED = {(d.kind, d.itemsize): d for d in (bool_, uint8, int8, int16, int32, int64, float16, float32, float64)}
-_SUPPORTED |= {("u", 2): int32, ("u", 4): int64}  # Widened without loss.
-KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
+_ALL = (bool_, uint8, int8, int16, int32, int64, float16, float32, float64)
+_SUPPORTED = {(dtype.kind, dtype.itemsize): dtype for dtype in _ALL}
+_SUPPORTED |= {("u", 2): int32, ("u", 4): int64}  # uint16 and uint32 are widened without loss.
+KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}  # By NumPy's letter for each kind: bools, then integers, then floats.
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -55,14 +56,28 @@ def dtype_of_number(number: Number) -> DType:
     return int64 if isinstance(number, (int, np.integer)) else default_float()
 
 
+def _kind_order(dtype: DType) -> int:
+    return KIND_ORDER[dtype.kind]
+
+
 def _promote_pair(a: DType, b: DType) -> DType:
+    if a is b:
+        return a
     if KIND_ORDER[a.kind] != KIND_ORDER[b.kind]:
-        return max(a, b, key=lambda dtype: KIND_ORDER[dtype.kind])
-    return a if a is b else as_dtype(np.promote_types(a, b))
+        return max(a, b, key=_kind_order)
+    return as_dtype(np.promote_types(a, b))
 
 
 def promote(*tiers: Iterable[DType]) -> DType:
-    """The dtype of a mixed operation. A later tier (0-d tensors, then numbers) counts only if of a higher kind."""
-    winners = [functools.reduce(_promote_pair, tier) for tier in map(list, tiers) if tier]
-    winner = max(winners, key=lambda dtype: KIND_ORDER[dtype.kind])
-    return default_float() if winner is float32 else winner
+    """The dtype of an operation on mixed dtypes.
+
+    The operands come in tiers: tensors with dimensions, then 0-d tensors, then numbers. A later tier counts only if
+    it is of a higher kind. So int8 + 1 is int8, but int8 + 1.0 is float32.
+    """
+    candidates = []
+    for tier in tiers:
+        dtypes = list(tier)
+        if dtypes:
+            candidates.append(functools.reduce(_promote_pair, dtypes))
+    result = max(candidates, key=_kind_order)  # Among equals, max takes the first.
+    return default_float() if result is float32 else result

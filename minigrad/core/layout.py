@@ -29,31 +29,38 @@ class Layout(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         """Whether the elements lie in row-major order with no gaps."""
-        dense = contiguous(self.shape).strides
-        if self.strides == dense or 0 in self.shape:
+        row_major = contiguous(self.shape).strides
+        if self.strides == row_major or 0 in self.shape:
             return True
-        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
+        dims = zip(self.shape, self.strides, row_major, strict=True)
+        return all(size == 1 or stride == expected for size, stride, expected in dims)
 
     @property
     def extent(self) -> range:
         """The positions from the lowest element to the highest."""
         if 0 in self.shape:
             return range(0)
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        low, high = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return range(self.offset + low, self.offset + high + 1)
+        lowest = highest = self.offset
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                lowest += (size - 1) * stride
+            else:
+                highest += (size - 1) * stride
+        return range(lowest, highest + 1)
 
     @property
     def widest_dim(self) -> int:
         """The dimension that spans the most memory."""
-        return max(range(len(self.shape)), key=lambda d: (self.shape[d] - 1) * abs(self.strides[d]))
+        return max(range(len(self.shape)), key=lambda dim: (self.shape[dim] - 1) * abs(self.strides[dim]))
 
     def permute(self, dims: Sequence[int]) -> Layout:
         """The same elements with the dimensions reordered."""
-        return Layout(tuple([self.shape[d] for d in dims]), tuple([self.strides[d] for d in dims]), self.offset)
+        shape = [self.shape[dim] for dim in dims]
+        strides = [self.strides[dim] for dim in dims]
+        return Layout(tuple(shape), tuple(strides), self.offset)
 
     def slice(self, dim: int, start: int, length: int, step: int = 1) -> Layout:
-        """`length` entries along `dim`."""
+        """`length` entries along `dim`, which begin at `start` and lie `step` apart."""
         stride = self.strides[dim]
         offset = self.offset + start * stride if length else self.offset
         return Layout(replaced(self.shape, dim, length), replaced(self.strides, dim, stride * step), offset)
@@ -63,38 +70,51 @@ class Layout(NamedTuple):
         if shape == self.shape:
             return self
         added = len(shape) - len(self.shape)
-        kept = [s if n == m else 0 for n, m, s in zip(self.shape, shape[added:], self.strides, strict=True)]
-        return Layout(shape, (0,) * added + tuple(kept), self.offset)
+        strides = [0] * added
+        for size, new_size, stride in zip(self.shape, shape[added:], self.strides, strict=True):
+            strides.append(stride if size == new_size else 0)
+        return Layout(shape, tuple(strides), self.offset)
 
     def merged(self) -> Layout:
-        """The same elements in the same order, in few dimensions and at least one.
+        """The same elements in the same order, with neighbouring dimensions merged where one stride serves both.
 
-        A leading 1 stays, so that a batch of one needs no program that larger batches do not.
+        There is always at least one dimension. A leading size of 1 is kept, so that a batch of one runs the same
+        shader program as a larger batch.
         """
-        runs: list[tuple[int, int]] = []
-        for n, stride in zip(self.shape, self.strides, strict=True):
-            if runs and n == 1:
+        if not self.shape:
+            return Layout((1,), (0,), self.offset)
+        shape: list[int] = []
+        strides: list[int] = []
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if shape and size == 1:
                 continue
-            if runs and runs[-1][1] == n * stride:
-                n *= runs.pop()[0]
-            runs.append((n, stride))
-        shape, strides = zip(*runs or [(1, 0)], strict=True)
-        return Layout(shape, strides, self.offset)
+            if shape and strides[-1] == size * stride:
+                shape[-1] *= size
+                strides[-1] = stride
+            else:
+                shape.append(size)
+                strides.append(stride)
+        return Layout(tuple(shape), tuple(strides), self.offset)
 
     def reshape(self, shape: Shape) -> Layout | None:
         """The same elements in the same order under another shape, or None if that takes a copy."""
         if self.is_contiguous:
             return Layout(shape, contiguous(shape).strides, self.offset)
-        runs = list(zip(*self.merged()[:2], strict=True))
+        # Each merged dimension is a run of evenly spaced elements. The new dimensions divide the runs among them,
+        # from the last to the first. One that would straddle two runs has no single stride.
+        merged = self.merged()
+        runs = list(zip(merged.shape, merged.strides, strict=True))
         strides: list[int] = []
-        left, stride = 1, 1
-        for n in reversed(shape):
-            if left == 1 and n > 1:
-                left, stride = runs.pop()
-            if left % n:
+        left_in_run = 1
+        stride = 1
+        for size in reversed(shape):
+            if left_in_run == 1 and size > 1:
+                left_in_run, stride = runs.pop()
+            if left_in_run % size != 0:
                 return None
             strides.append(stride)
-            left, stride = left // n, stride * n
+            left_in_run //= size
+            stride *= size
         return Layout(shape, tuple(reversed(strides)), self.offset)
 
 
@@ -103,7 +123,8 @@ def contiguous(shape: Shape) -> Layout:
     """The row-major layout of `shape`."""
     if len(shape) > MAX_RANK:
         raise RuntimeError(f"a tensor of {len(shape)} dimensions is past the limit of {MAX_RANK}: merge some")
-    return Layout(tuple(shape), tuple(math.prod(shape[d + 1 :]) for d in range(len(shape))))
+    strides = [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+    return Layout(tuple(shape), tuple(strides))
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -125,20 +146,21 @@ def around(shape: Shape, dim: int) -> tuple[int, int, int]:
 def broadcast(op: str, *shapes: Shape) -> Shape:
     """The shape that all of `shapes` expand to."""
     rank = max(map(len, shapes))
+    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
     result = []
-    for sizes in zip(*[(1,) * (rank - len(shape)) + shape for shape in shapes], strict=True):
-        others = set(sizes) - {1}
-        if len(others) > 1:
+    for dim in range(rank):
+        sizes = {shape[dim] for shape in padded if shape[dim] != 1}
+        if len(sizes) > 1:
             listed = " with ".join(map(str, shapes))
             raise RuntimeError(f"{op}: cannot broadcast {listed}: sizes must be equal or 1, counting from the right")
-        result.append(others.pop() if others else 1)
+        result.append(sizes.pop() if sizes else 1)
     return tuple(result)
 
 
 def expands_to(shape: Shape, larger: Shape) -> bool:
     """Whether `shape` can be broadcast to `larger`."""
     pairs = zip(reversed(shape), reversed(larger), strict=False)
-    return len(shape) <= len(larger) and all(n in (1, m) for n, m in pairs)
+    return len(shape) <= len(larger) and all(size in (1, larger_size) for size, larger_size in pairs)
 
 
 def as_ints(op: str, items: Sequence[Any]) -> tuple[int, ...]:
@@ -152,7 +174,7 @@ def as_ints(op: str, items: Sequence[Any]) -> tuple[int, ...]:
 
 
 def as_dim(op: str, dim: int, rank: int) -> int:
-    """`dim` counted from the front. A 0-d tensor passes for 1-d."""
+    """`dim` counted from the front. A 0-d tensor is treated as having one dimension."""
     rank = max(rank, 1)
     if type(dim) is not int:
         if not hasattr(dim, "__index__") or isinstance(dim, bool):
@@ -169,4 +191,6 @@ def as_dims(op: str, dims: Dims, rank: int) -> tuple[int, ...]:
     found = sorted(as_dim(op, dim, rank) for dim in given)
     if len(set(found)) < len(found):
         raise RuntimeError(f"{op}: dim {given} names a dimension twice")
-    return tuple(found if found and rank else range(rank))
+    if not found or rank == 0:
+        return tuple(range(rank))
+    return tuple(found)
