@@ -5,22 +5,23 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.autograd.functional import vector_jacobian_product
 from minigrad.autograd.modes import enable_grad
 from minigrad.core.dtypes import Array, float64
 from minigrad.core.state import Override
 from minigrad.ops.creation import tensor
 from minigrad.ops.pointwise.arithmetic import mul
 from minigrad.ops.random import get_rng_state, set_rng_state
-from minigrad.tape.backward import as_tuple, grad
+from minigrad.tape.backward import as_tuple
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
-RELATIVE = 2e-3  # Far above float32's rounding, and far below a wrong formula.
-OF_LARGEST = 2e-5  # Cancellation leaves errors in proportion to the largest gradient.
+DEFAULT_RTOL = 2e-3  # Far above float32's rounding, and far below a wrong formula.
+CANCELLATION = 2e-5  # The error that terms which cancel may leave, as a fraction of the largest gradient.
 MAX_ELEMENTS = 200  # Of a larger input, a fixed sample of this many is checked.
 
 
@@ -28,28 +29,55 @@ class GradientError(RuntimeError):
     """A gradient differs from finite differences."""
 
 
-def _outputs(result: Any) -> list[Tensor]:
+class _Sample(NamedTuple):
+    """The elements of one input at which the gradient is checked."""
+
+    name: str
+    tensor: Tensor
+    positions: Array  # In the flattened tensor.
+
+
+def _float_outputs(result: Any) -> list[Tensor]:
     listed = result if isinstance(result, (tuple, list)) else [result]
     return [y for y in listed if is_tensor(y) and y.is_floating_point()]
 
 
-def _joined(arrays: Sequence[Array]) -> Array:
+def _concatenate(arrays: Sequence[Array]) -> Array:
     return np.concatenate([array.ravel() for array in arrays], dtype=float64)
 
 
-def _sizes(array: Array) -> Array:
+def _elements(tensors: Sequence[Tensor]) -> Array:
+    """All the numbers of the tensors, as one float64 vector."""
+    return _concatenate([x.numpy() for x in tensors])
+
+
+def _magnitudes(array: Array) -> Array:
+    """The absolute values, with 0 for NaN and the infinities."""
     return np.where(np.isfinite(array), np.abs(array), 0)
 
 
-def _sample(rng: np.random.Generator, count: int) -> Array:
-    """Positions to check: always those at both ends, where kernels go wrong first."""
+def _largest_magnitude(array: Array) -> float:
+    largest: float = _magnitudes(array).max(initial=0)
+    return largest
+
+
+def _sample_positions(rng: np.random.Generator, count: int) -> Array:
+    """Random positions to check, and always those at both ends, where kernels most often go wrong."""
     everything = np.arange(count)
-    return np.union1d(rng.permutation(count)[:MAX_ELEMENTS], [*everything[:4], *everything[-4:]]).astype(int)
+    ends = [*everything[:4], *everything[-4:]]
+    return np.union1d(rng.permutation(count)[:MAX_ELEMENTS], ends).astype(int)
+
+
+def _random_weights(rng: np.random.Generator, output: Tensor) -> Array:
+    """Uneven weights of both signs. A plain sum could hide an error: that of a softmax is always 1."""
+    magnitudes = rng.uniform(0.5, 1.5, output.shape)
+    signs = rng.choice([-1, 1], output.shape)
+    return np.asarray(magnitudes * signs, output.dtype)
 
 
 @contextlib.contextmanager
-def _changed(tensors: Sequence[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Swap the numbers inside the tensors themselves, since the function may reach them through a model."""
+def _swap_data(tensors: Sequence[Tensor], change: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """Change the numbers inside the tensors for a block. Copies would not do: the function may use a model's own."""
     originals = [x.data for x in tensors]
     try:
         for x, original in zip(tensors, originals, strict=True):
@@ -60,31 +88,49 @@ def _changed(tensors: Sequence[Tensor], change: Callable[[Tensor], Tensor]) -> I
             x.data = original
 
 
-def _rounding(backward: Callable[[], Array], inputs: Sequence[Tensor], epsilon: float) -> Array:
-    """How far each gradient scatters as the inputs move by a few roundings: cancellation shows, a wrong rule not."""
+def _rounding_error(backward: Callable[[], Array], inputs: Sequence[Tensor], machine_epsilon: float) -> Array:
+    """Estimate the rounding error of each gradient, by how far it scatters when the inputs change in their last bits.
+
+    A gradient that suffers from cancellation scatters widely. One from a wrong rule does not, so it is still caught.
+    """
     runs = []
-    for roundings in range(0, 24, 3):
-        with _changed(inputs, functools.partial(mul, 1 + roundings * epsilon)):
+    for epsilons in range(0, 24, 3):
+        with _swap_data(inputs, functools.partial(mul, 1 + epsilons * machine_epsilon)):
             runs.append(backward())
-    scatter = _sizes(np.ptp(runs, axis=0))
+    scatter = _magnitudes(np.ptp(runs, axis=0))
     return np.asarray(scatter + np.median(scatter))
 
 
-def _differences(run: Callable[[], list[Tensor]], weights: Array, x: Tensor, positions: Array, eps: float) -> Array:
+def _central_differences(forward: Callable[[], list[Tensor]], weights: Array, sample: _Sample, eps: float) -> Array:
+    """The slope of the weighted sum of the outputs, at each position of the sample."""
+    x = sample.tensor
     start = x.numpy()
+
+    def outputs_at(position: int, step: float) -> Array:
+        moved = start.copy()
+        moved.flat[position] += step
+        x.data = tensor(moved, device="cpu")
+        return _elements(forward())
+
     slopes = []
-    for position in positions:
+    for position in sample.positions:
         step = eps * max(1.0, abs(start.flat[position]))
-        sides = []
-        for sign in 1, -1:
-            moved = start.copy()
-            moved.flat[position] += sign * step
-            x.data = tensor(moved, device="cpu")
-            sides.append(_joined([y.numpy() for y in run()]))
-        changed = sides[0] != sides[1]  # Leaves out infinities that stand still, such as masked logits.
-        slopes.append((sides[0][changed] - sides[1][changed]) @ weights[changed] / (2 * step))
+        above = outputs_at(position, step)
+        below = outputs_at(position, -step)
+        changed = above != below  # An output that stays infinite, such as a masked logit, would give inf - inf.
+        slopes.append((above[changed] - below[changed]) @ weights[changed] / (2 * step))
     x.data = tensor(start, device="cpu")
     return np.array(slopes)
+
+
+def _mismatch(sample: _Sample, got: Array, expected: Array, wrong: Array) -> GradientError:
+    """The error that describes the first wrong element."""
+    first = int(wrong.argmax())
+    index = tuple(map(int, np.unravel_index(sample.positions[first], sample.tensor.shape)))
+    return GradientError(
+        f"gradcheck: for {sample.name} at index {index}, where it is {sample.tensor.numpy()[index]:.7g}, "
+        f"the gradient is {got[first]:.7g} but finite differences give {expected[first]:.7g}"
+    )
 
 
 @enable_grad()
@@ -102,78 +148,93 @@ def compare_gradients(
     `earlier` are results inside `func`, whose rounding its gradient inherits.
     """
     checked = {name: x for name, x in zip(names, inputs, strict=True) if is_tensor(x) and x.requires_grad}
-    rng, stream = np.random.default_rng(0), get_rng_state()
-    outputs = _outputs(func(*inputs))
+    float_inputs = [x for x in inputs if is_tensor(x) and x.is_floating_point()]
+    rng_state = get_rng_state()
+    outputs = _float_outputs(func(*inputs))
     if not outputs:
         raise ValueError("gradcheck: the function must return a float tensor, or a tuple with some")
-    # Uneven weights of both signs, so that no error hides in a sum, as it would behind softmax.
-    weights = [(rng.uniform(0.5, 1.5, y.shape) * rng.choice([-1, 1], y.shape)).astype(y.dtype) for y in outputs]
+    rng = np.random.default_rng(0)
+    weights = [_random_weights(rng, y) for y in outputs]
+    samples = [_Sample(name, x, _sample_positions(rng, x.numel())) for name, x in checked.items()]
 
-    def run() -> list[Tensor]:
-        set_rng_state(stream)  # The same dropout masks every time.
-        return _outputs(func(*inputs))
+    def forward() -> list[Tensor]:
+        set_rng_state(rng_state)  # So that dropout draws the same masks every time.
+        return _float_outputs(func(*inputs))
 
-    def backward(x: Tensor, positions: Array) -> Array:
-        used = [(y, y.new_tensor(w)) for y, w in zip(run(), weights, strict=True) if y.requires_grad]
-        (gradient,) = grad([y for y, _ in used], x, [w for _, w in used], True, materialize_grads=True)
-        return np.asarray(gradient.numpy().ravel()[positions])
+    def backward(sample: _Sample) -> Array:
+        ys = forward()
+        vectors = [y.new_tensor(weight) for y, weight in zip(ys, weights, strict=True)]
+        (gradient,) = vector_jacobian_product(ys, [sample.tensor], vectors, create_graph=False)
+        return np.asarray(gradient.numpy().ravel()[sample.positions])
 
-    floats = [x for x in inputs if is_tensor(x) and x.is_floating_point()]
-    samples = [(x, _sample(rng, x.numel())) for x in checked.values()]
-    gradients = [backward(x, positions) for x, positions in samples]
-    with Override(in_float64=True), _changed(floats, lambda x: x.to("cpu", float64, copy=True)):
-        slopes = [_differences(run, _joined(weights), x, positions, eps) for x, positions in samples]
+    gradients = [backward(sample) for sample in samples]
+    with Override(in_float64=True), _swap_data(float_inputs, lambda x: x.to("cpu", float64, copy=True)):
+        slopes = [_central_differences(forward, _concatenate(weights), sample, eps) for sample in samples]
 
-    noise = 1e-15 / eps * _sizes(_joined([y.numpy() for y in outputs])).sum()  # Of a difference in float64.
+    slope_noise = 1e-15 / eps * _magnitudes(_elements(outputs)).sum()  # Even float64 differences are rounded.
     # A gradient that is computed from a result, like 1 - tanh(x)^2, is only as exact as that result.
-    largest_result = min(_sizes(_joined([y.numpy() for y in (*outputs, *earlier)])).max(initial=0), 1)
-    overall = max(_sizes(expected).max(initial=0) for expected in slopes)
-    for name, (x, positions), got, expected in zip(checked, samples, gradients, slopes, strict=True):
-        size, epsilon = _sizes(expected), float(np.finfo(x.dtype).eps)
-        # Where the true gradient vanishes, only the rounding of terms that cancel is left to compare.
-        floor = OF_LARGEST * size.max(initial=0) if size.max(initial=0) > 10 * noise else OF_LARGEST * max(overall, 1)
-        floor += 8 * epsilon * largest_result
-        excess = np.abs(got - expected) - (rtol or RELATIVE) * size - (atol or floor + noise)
-        if not atol and (excess > 0).any():
-            excess -= 2 * _rounding(functools.partial(backward, x, positions), floats, epsilon)
-        if (wrong := ~(excess <= 0)).any():
-            first = int(wrong.argmax())
-            index = tuple(map(int, np.unravel_index(positions[first], x.shape)))
-            raise GradientError(
-                f"gradcheck: for {name} at index {index}, where it is {x.numpy()[index]:.7g}, the gradient is "
-                f"{got[first]:.7g} but finite differences give {expected[first]:.7g}"
-            )
+    largest_result = min(_largest_magnitude(_elements([*outputs, *earlier])), 1)
+    largest_slope = max(_largest_magnitude(expected) for expected in slopes)
+
+    def default_atol(expected: Array, machine_epsilon: float) -> Any:
+        scale = _largest_magnitude(expected)
+        if scale <= 10 * slope_noise:  # The true gradient vanishes, so it says nothing of the terms that cancel.
+            scale = max(largest_slope, 1)
+        return CANCELLATION * scale + 8 * machine_epsilon * largest_result + slope_noise
+
+    for sample, got, expected in zip(samples, gradients, slopes, strict=True):
+        machine_epsilon = float(np.finfo(sample.tensor.dtype).eps)
+        relative = (rtol or DEFAULT_RTOL) * _magnitudes(expected)
+        absolute = atol or default_atol(expected, machine_epsilon)
+        excess = np.abs(got - expected) - relative - absolute
+        if not atol and (excess > 0).any():  # This takes more backward passes, so it is a last resort.
+            excess -= 2 * _rounding_error(functools.partial(backward, sample), float_inputs, machine_epsilon)
+        wrong = (excess > 0) | np.isnan(excess)
+        if wrong.any():
+            raise _mismatch(sample, got, expected, wrong)
 
 
 def first_derivatives(
     func: Callable[..., Any], inputs: Sequence[Any], upstream: Sequence[Any] | None = None
 ) -> tuple[Callable[..., Any], list[Any]]:
     """A function that gives the gradients of `func`, and its inputs: those of `func`, then the upstream gradients."""
-    rng, count = np.random.default_rng(1), len(inputs)
     if upstream is None:
-        upstream = [y.new_tensor(rng.uniform(0.5, 1.5, y.shape)) for y in _outputs(enable_grad(func)(*inputs))]
-    seeds = [seed.detach().clone().requires_grad_() for seed in upstream]
+        rng = np.random.default_rng(1)
+        upstream = [y.new_tensor(rng.uniform(0.5, 1.5, y.shape)) for y in _recorded_outputs(func, inputs)]
+    upstream_leaves = [gradient.detach().clone().requires_grad_() for gradient in upstream]
+    input_count = len(inputs)
 
     def gradients(*args: Any) -> Any:
-        used = [
-            (y, seed) for y, seed in zip(_outputs(func(*args[:count])), args[count:], strict=True) if y.requires_grad
-        ]
-        wanted = [x for x in args[:count] if is_tensor(x) and x.requires_grad]
-        return grad([y for y, _ in used], wanted, [seed for _, seed in used], create_graph=True, materialize_grads=True)
+        xs = args[:input_count]
+        vectors = args[input_count:]
+        ys = _float_outputs(func(*xs))
+        differentiable = [x for x in xs if is_tensor(x) and x.requires_grad]
+        return vector_jacobian_product(ys, differentiable, vectors, create_graph=True)
 
-    return gradients, [*inputs, *seeds]
+    return gradients, [*inputs, *upstream_leaves]
 
 
-def _as_inputs(op: str, inputs: Any) -> list[Any]:
+@enable_grad()
+def _recorded_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+    """The outputs, with the tape on even under `no_grad`: `func` may take gradients itself."""
+    return _float_outputs(func(*inputs))
+
+
+def _as_leaves(op: str, inputs: Any) -> list[Any]:
+    """The inputs as a list, in which each tensor is a leaf."""
     inputs = as_tuple(inputs)
     if not any(is_tensor(x) and x.requires_grad for x in inputs):
         raise ValueError(f"{op}: no input requires grad, so there is nothing to check: set requires_grad=True")
     return [x.detach().requires_grad_() if is_tensor(x) and not x.is_leaf else x for x in inputs]
 
 
-def _passes(raise_exception: bool, *arguments: Any) -> bool:
+def _input_names(inputs: Sequence[Any]) -> list[str]:
+    return [f"input {position}" for position in range(len(inputs))]
+
+
+def _passes(check: Callable[[], None], raise_exception: bool) -> bool:
     try:
-        compare_gradients(*arguments)
+        check()
     except GradientError:
         if raise_exception:
             raise
@@ -194,8 +255,8 @@ def gradcheck(
 
     Returns True, or raises RuntimeError. Tolerances of 0 are chosen for you.
     """
-    listed = _as_inputs("gradcheck", inputs)
-    return _passes(raise_exception, func, listed, [f"input {n}" for n in range(len(listed))], eps, atol, rtol)
+    leaves = _as_leaves("gradcheck", inputs)
+    return _passes(lambda: compare_gradients(func, leaves, _input_names(leaves), eps, atol, rtol), raise_exception)
 
 
 def gradgradcheck(
@@ -209,7 +270,10 @@ def gradgradcheck(
     raise_exception: bool = True,
 ) -> bool:
     """Like `gradcheck`, for the second derivatives."""
-    listed = _as_inputs("gradgradcheck", inputs)
-    gradients, extended = first_derivatives(func, listed, None if grad_outputs is None else as_tuple(grad_outputs))
-    names = [f"input {n}" if n < len(listed) else f"upstream gradient {n - len(listed)}" for n in range(len(extended))]
-    return _passes(raise_exception, gradients, extended, names, eps, atol, rtol, _outputs(enable_grad(func)(*listed)))
+    leaves = _as_leaves("gradgradcheck", inputs)
+    upstream = None if grad_outputs is None else as_tuple(grad_outputs)
+    gradients, arguments = first_derivatives(func, leaves, upstream)
+    upstream_count = len(arguments) - len(leaves)
+    names = _input_names(leaves) + [f"upstream gradient {position}" for position in range(upstream_count)]
+    outputs = _recorded_outputs(func, leaves)
+    return _passes(lambda: compare_gradients(gradients, arguments, names, eps, atol, rtol, outputs), raise_exception)

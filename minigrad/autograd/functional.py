@@ -15,51 +15,74 @@ from minigrad.tensor import Tensor
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vjp"]
 
 
-def _fresh(inputs: Any, create_graph: bool) -> tuple[Tensor, ...]:
-    """A tensor of its own for each input, so that one passed twice counts as two."""
-    if not all(map(is_tensor, as_tuple(inputs))):
-        raise TypeError("autograd.functional: inputs must be a tensor or a tuple of them: use minigrad.tensor()")
-    return tuple(
-        x.clone() if create_graph and x.requires_grad else x.detach().requires_grad_() for x in as_tuple(inputs)
+def vector_jacobian_product(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], vectors: Sequence[Tensor], *, create_graph: bool
+) -> tuple[Tensor, ...]:
+    """Like `grad`, but it keeps the graph, skips constant outputs, and gives zeros for unused inputs."""
+    differentiable = []
+    grad_outputs = []
+    for output, vector in zip(outputs, vectors, strict=True):
+        if output.requires_grad:
+            differentiable.append(output)
+            grad_outputs.append(vector)
+    return grad(
+        differentiable, inputs, grad_outputs, retain_graph=True, create_graph=create_graph, materialize_grads=True
     )
 
 
-def _pull(outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Tensor], create_graph: bool) -> Any:
-    """A vector-Jacobian product that is zero where there is no dependence."""
-    pairs = [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if output.requires_grad]
-    return grad([y for y, _ in pairs], inputs, [v for _, v in pairs], True, create_graph, materialize_grads=True)
+def _separate_inputs(inputs: Any, create_graph: bool) -> tuple[Tensor, ...]:
+    """A new tensor that requires grad for each input, so that one passed twice counts as two."""
+    if not all(map(is_tensor, as_tuple(inputs))):
+        raise TypeError("autograd.functional: inputs must be a tensor or a tuple of them: use minigrad.tensor()")
+    separate = []
+    for x in as_tuple(inputs):
+        if create_graph and x.requires_grad:
+            separate.append(x.clone())
+        else:
+            separate.append(x.detach().requires_grad_())
+    return tuple(separate)
 
 
-def _like(template: Any, results: Sequence[Any], keep_graph: bool = True) -> Any:
-    results = results if keep_graph else [result.detach() for result in results]
+def _pack_like(template: Any, results: Sequence[Any], detach: bool = False) -> Any:
+    """The one result if `template` is a tensor, and otherwise a tuple of them."""
+    if detach:
+        results = [result.detach() for result in results]
     return results[0] if is_tensor(template) else tuple(results)
 
 
-def _vectors(op: str, v: Any, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+def _checked_vectors(op: str, v: Any, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """`v` as one vector for each of `tensors`. It may be left out if they have one element each."""
     if v is None and all(x.numel() == 1 for x in tensors):
         return tuple(map(ones_like, tensors))
-    if v is None or [x.shape for x in as_tuple(v)] != [x.shape for x in tensors]:
-        raise RuntimeError(f"{op}: v must have the shapes {[x.shape for x in tensors]}")
+    shapes = [x.shape for x in tensors]
+    if v is None or [vector.shape for vector in as_tuple(v)] != shapes:
+        raise RuntimeError(f"{op}: v must have the shapes {shapes}")
     return as_tuple(v)
 
 
 @enable_grad()
 def vjp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The result of `func`, and the product of `v` with its Jacobian."""
-    xs = _fresh(inputs, create_graph)
-    ys = as_tuple(result := func(*xs))
-    return _like(result, ys, create_graph), _like(inputs, _pull(ys, xs, _vectors("vjp", v, ys), create_graph))
+    xs = _separate_inputs(inputs, create_graph)
+    result = func(*xs)
+    ys = as_tuple(result)
+    value = _pack_like(result, ys, detach=not create_graph)
+    products = vector_jacobian_product(ys, xs, _checked_vectors("vjp", v, ys), create_graph=create_graph)
+    return value, _pack_like(inputs, products)
 
 
 @enable_grad()
 def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The result of `func`, and the product of its Jacobian with `v`."""
-    xs = _fresh(inputs, create_graph)
-    ys = as_tuple(result := func(*xs))
-    # A vjp is linear in its vector, so differentiating it by that vector transposes it.
-    seeds = [zeros_like(y, requires_grad=True) for y in ys]
-    pushed = _pull(_pull(ys, xs, seeds, True), seeds, _vectors("jvp", v, xs), create_graph)
-    return _like(result, ys, create_graph), _like(result, pushed)
+    xs = _separate_inputs(inputs, create_graph)
+    result = func(*xs)
+    ys = as_tuple(result)
+    # Two backward passes stand in for forward mode. The first gives J.T @ u, which is linear in u.
+    # So the second, with respect to u, gives J @ v whatever u is.
+    us = [zeros_like(y, requires_grad=True) for y in ys]
+    transposed = vector_jacobian_product(ys, xs, us, create_graph=True)
+    products = vector_jacobian_product(transposed, us, _checked_vectors("jvp", v, xs), create_graph=create_graph)
+    return _pack_like(result, ys, detach=not create_graph), _pack_like(result, products)
 
 
 @enable_grad()
@@ -68,36 +91,50 @@ def jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, 
 
     It takes one backward pass for each element of the output, whether or not `vectorize` is set.
     """
-    xs = _fresh(inputs, create_graph)
+    xs = _separate_inputs(inputs, create_graph)
     result = func(*xs)
-    blocks = []
-    for y in as_tuple(result):
-        rows = []
-        for element in range(y.numel()):
-            seed = y.new_zeros(y.numel())
-            seed[element] = 1
-            rows.append(_pull([y], xs, [seed.view(y.shape)], create_graph))
-        columns = [stack([row[n] for row in rows]) if rows else x.new_zeros(0) for n, x in enumerate(xs)]
-        blocks.append(_like(inputs, [column.reshape(y.shape + x.shape) for column, x in zip(columns, xs, strict=True)]))
-    return _like(result, blocks)
+    by_output = [_pack_like(inputs, _jacobians_of(y, xs, create_graph)) for y in as_tuple(result)]
+    return _pack_like(result, by_output)
 
 
-def _gradient_of(op: str, func: Callable[..., Tensor], inputs: Any, xs: Sequence[Tensor]) -> tuple[Tensor, Any]:
+def _jacobians_of(y: Tensor, xs: Sequence[Tensor], create_graph: bool) -> list[Tensor]:
+    """The Jacobian of one output with respect to each input."""
+    rows = []
+    for element in range(y.numel()):
+        one_hot = y.new_zeros(y.numel())
+        one_hot[element] = 1
+        rows.append(vector_jacobian_product([y], xs, [one_hot.view(y.shape)], create_graph=create_graph))
+
+    jacobians = []
+    for position, x in enumerate(xs):
+        stacked = stack([row[position] for row in rows]) if rows else x.new_zeros(0)
+        jacobians.append(stacked.reshape(y.shape + x.shape))
+    return jacobians
+
+
+def _value_and_gradients(op: str, func: Callable[..., Tensor], xs: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
+    """The one number that `func` returns, and its gradients, which can be differentiated again."""
     y = func(*xs)
     if not is_tensor(y) or y.numel() != 1:
         raise RuntimeError(f"{op}: the function must return a tensor of one element: sum() it")
-    return y, _like(inputs, _pull([y], xs, [ones_like(y)], True))
+    return y, vector_jacobian_product([y], xs, [ones_like(y)], create_graph=True)
 
 
 def hessian(func: Callable[..., Tensor], inputs: Any, create_graph: bool = False, *, vectorize: bool = False) -> Any:
     """The second derivatives of a function that returns one number."""
-    return jacobian(lambda *xs: _gradient_of("hessian", func, inputs, xs)[1], inputs, create_graph)
+
+    def gradient(*xs: Tensor) -> Any:
+        _, gradients = _value_and_gradients("hessian", func, xs)
+        return _pack_like(inputs, gradients)
+
+    return jacobian(gradient, inputs, create_graph)
 
 
 @enable_grad()
 def hvp(func: Callable[..., Tensor], inputs: Any, v: Any = None, create_graph: bool = False) -> tuple[Any, Any]:
     """The one number that `func` returns, and the product of its Hessian with `v`."""
-    xs = _fresh(inputs, create_graph)
-    y, gradient = _gradient_of("hvp", func, inputs, xs)
-    product = _pull(as_tuple(gradient), xs, _vectors("hvp", v, xs), create_graph)
-    return y if create_graph else y.detach(), _like(inputs, product)
+    xs = _separate_inputs(inputs, create_graph)
+    y, gradients = _value_and_gradients("hvp", func, xs)
+    products = vector_jacobian_product(gradients, xs, _checked_vectors("hvp", v, xs), create_graph=create_graph)
+    value = y if create_graph else y.detach()
+    return value, _pack_like(inputs, products)
