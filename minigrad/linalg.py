@@ -23,15 +23,17 @@ def norm(
     input: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
     """A vector norm over one dimension, or a matrix norm over two: "fro", 1, inf or their negatives."""
-    dims = [
-        as_dim("linalg.norm", d, input.ndim)
-        for d in (range(input.ndim) if dim is None else as_ints("linalg.norm", [dim]))
-    ]
-    if ord is None or (len(dims) == 2 if ord == "fro" else len(dims) == 1):
+    given = range(input.ndim) if dim is None else as_ints("linalg.norm", [dim])
+    dims = [as_dim("linalg.norm", each, input.ndim) for each in given]
+    is_frobenius = ord == "fro" and len(dims) == 2
+    is_vector_norm = ord != "fro" and len(dims) == 1
+    if ord is None or is_frobenius or is_vector_norm:
         return input.norm(ord, dims, keepdim, dtype=dtype)
     if len(dims) != 2 or ord not in (1, -1, math.inf, -math.inf) or isinstance(ord, str):
         raise ValueError(
             f"linalg.norm: ord={ord!r} over {len(dims)} dimensions is not supported: see linalg.vector_norm"
         )
-    sums = input.norm(1, dims[math.isinf(ord)], keepdim=True, dtype=dtype)
+    # The 1-norm compares the sums of the columns, and the infinity norm those of the rows.
+    summed_dim = dims[1] if math.isinf(ord) else dims[0]
+    sums = input.norm(1, summed_dim, keepdim=True, dtype=dtype)
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)

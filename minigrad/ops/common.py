@@ -16,6 +16,8 @@ from minigrad.tape.base import TensorBase
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
+_NUMPY_KEYWORDS = (("axis", "dim"), ("keepdims", "keepdim"))
+
 
 class ValuesAndIndices(NamedTuple):
     """The result of max, min, sort and topk along a dimension."""
@@ -25,7 +27,7 @@ class ValuesAndIndices(NamedTuple):
 
 
 def any_dtype(glsl: str) -> dict[DType, str]:
-    """An expression that is right for all three shader dtypes."""
+    """Use one GLSL expression for all three dtypes that shaders have."""
     return dict.fromkeys((float32, int64, bool_), glsl)
 
 
@@ -36,21 +38,28 @@ def zero_gradient(op: Op, *inputs: str) -> None:
 
 
 def public(function: Function) -> Function:
-    """Insist on a tensor for each parameter annotated `Tensor`, and take NumPy's `axis` and `keepdims` too."""
+    """Check that each parameter annotated `Tensor` gets one, and accept NumPy's `axis` and `keepdims` too."""
     parameters = inspect.signature(function).parameters
-    tensors = [(position, name) for position, name in enumerate(parameters) if parameters[name].annotation == "Tensor"]
+    tensor_parameters = [
+        (position, name) for position, name in enumerate(parameters) if parameters[name].annotation == "Tensor"
+    ]
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        for position, name in tensors:
-            given = args[position] if position < len(args) else kwargs.get(name)
-            if not isinstance(given, TensorBase) and (position < len(args) or name in kwargs):
+        for position, name in tensor_parameters:
+            if position < len(args):
+                given = args[position]
+            elif name in kwargs:
+                given = kwargs[name]
+            else:
+                continue  # The call below reports a missing argument.
+            if not isinstance(given, TensorBase):
                 kind = type(given).__name__
                 raise TypeError(f"{function.__name__}: {name} must be a tensor, not {kind}: use minigrad.tensor()")
         if kwargs:
-            for theirs, ours in ("axis", "dim"), ("keepdims", "keepdim"):
-                if theirs in kwargs and ours in parameters and ours not in kwargs:
-                    kwargs[ours] = kwargs.pop(theirs)
+            for numpy_name, name in _NUMPY_KEYWORDS:
+                if numpy_name in kwargs and name in parameters and name not in kwargs:
+                    kwargs[name] = kwargs.pop(numpy_name)
         return function(*args, **kwargs)
 
     return cast(Function, checked)

@@ -39,10 +39,14 @@ def construct(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Settle the options, whose defaults come from `like`, and build a tensor."""
-    default = like if isinstance(like, np.dtype) else like.dtype
-    place = as_device(device) if device is not None or not is_tensor(like) else like._cell.data.device
-    result = build(as_dtype(default if dtype is None else dtype), place)
+    """Call `build(dtype, device)`, and apply the options to the new tensor.
+
+    `like` gives the defaults: it is a tensor whose dtype and device to take, or just a dtype.
+    """
+    if dtype is None:
+        dtype = like if isinstance(like, np.dtype) else like.dtype
+    target_device = like._cell.data.device if device is None and is_tensor(like) else as_device(device)
+    result = build(as_dtype(dtype), target_device)
     if requires_grad:
         result.requires_grad = True
     return result if device is None else pinned(result)
@@ -57,14 +61,21 @@ def as_shape(op: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -
 
 
 def _from_host(array: Array, like: Tensor | DType, options: Options) -> Tensor:
-    return construct(lambda dtype, device: wrap(from_array(array.astype(dtype, copy=False), device)), like, **options)
+    def build(dtype: DType, device: str) -> Tensor:
+        return wrap(from_array(array.astype(dtype, copy=False), device))
+
+    return construct(build, like, **options)
 
 
 def tensor(data: Any, dtype: Any = None, device: str | None = None, requires_grad: bool = False) -> Tensor:
     """A copy of a number, nested lists, an array or a tensor. Python floats become float32; arrays keep their dtype."""
     if is_tensor(data):
         source = data.detach()
-        return construct(lambda dtype, device: clone(to(source, device, dtype)), data, dtype, device, requires_grad)
+
+        def build(dtype: DType, device: str) -> Tensor:
+            return clone(to(source, device, dtype))
+
+        return construct(build, data, dtype, device, requires_grad)
     array = to_array(data, dtype)
     return _from_host(array, as_dtype(array.dtype), {"device": device, "requires_grad": requires_grad})
 
@@ -82,7 +93,7 @@ def from_numpy(ndarray: Array) -> Tensor:
 
 
 class Constructor:
-    """`FloatTensor` and its like. Call one with data, or with sizes."""
+    """A constructor for one dtype, such as `FloatTensor`. Call it with data, or with sizes."""
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
@@ -91,7 +102,8 @@ class Constructor:
         """A copy of the data, or zeros of the given sizes."""
         if len(data) == 1 and not isinstance(data[0], (int, np.integer, Size)):
             return tensor(data[0], self.dtype, device)
-        return zeros(*data or (0,), dtype=self.dtype, device=device)
+        sizes = data if data else (0,)
+        return zeros(*sizes, dtype=self.dtype, device=device)
 
     def __instancecheck__(self, thing: Any) -> bool:
         return is_tensor(thing) and thing.dtype == self.dtype
@@ -103,8 +115,8 @@ def _filled(shape: Shape, number: Any, like: Tensor | DType, options: Options) -
         raise TypeError(f"full: fill_value is a {type(number).__name__}: give a real number")
 
     def build(dtype: DType, device: str) -> Tensor:
-        one = wrap(scalar(number, dtype, device))
-        return clone(expand(one, shape)) if shape else one
+        element = wrap(scalar(number, dtype, device))
+        return clone(expand(element, shape)) if shape else element
 
     return construct(build, like, **options)
 
@@ -160,28 +172,35 @@ def new_ones(self: Tensor, *sizes: Any, size: Sequence[int] | None = None, **opt
 
 def new_tensor(self: Tensor, data: Any, **options: Unpack[Options]) -> Tensor:
     """`tensor`, with this tensor's dtype and device."""
-    return _from_host(to_array(data, options.get("dtype") or self.dtype), self, options)
+    dtype = options.get("dtype") or self.dtype
+    return _from_host(to_array(data, dtype), self, options)
 
 
 def positions(like: Tensor, count: int, trailing: int = 0) -> Tensor:
     """0 up to `count`, followed by `trailing` dimensions of size 1, on the device of `like`."""
-    return wrap(from_array(np.arange(count, dtype=int64).reshape(count, *[1] * trailing), like._cell.data.device))
+    shape = (count,) + (1,) * trailing
+    array = np.arange(count, dtype=int64).reshape(shape)
+    return wrap(from_array(array, like._cell.data.device))
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     """An identity matrix."""
-    return _from_host(np.eye(*as_shape("eye", (n, n if m is None else m)), dtype=bool), default_float(), options)
+    rows, columns = as_shape("eye", (n, n if m is None else m))
+    return _from_host(np.eye(rows, columns, dtype=bool), default_float(), options)
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """The numbers from `start` up to but not including `end`. One argument is the end."""
-    given = (0, start, step) if end is None else (start, end, step)
-    start, end, step = (number.item() if hasattr(number, "item") else number for number in given)
+    if end is None:
+        start, end = 0, start
+    start, end, step = (number.item() if hasattr(number, "item") else number for number in (start, end, step))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
     if all(isinstance(number, int) for number in (start, end, step)):
-        return _from_host(start + np.arange(len(range(start, end, step)), dtype=int64) * step, int64, options)
-    return _from_host(start + np.arange(math.ceil((end - start) / step)) * step, default_float(), options)
+        count = len(range(start, end, step))
+        return _from_host(start + np.arange(count, dtype=int64) * step, int64, options)
+    count = math.ceil((end - start) / step)
+    return _from_host(start + np.arange(count) * step, default_float(), options)
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
@@ -198,11 +217,15 @@ def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Un
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
     """Coordinate grids from vectors. "xy" swaps the first two dimensions."""
-    vectors = list(tensors[0] if len(tensors) == 1 and not is_tensor(tensors[0]) else tensors)
+    is_one_sequence = len(tensors) == 1 and not is_tensor(tensors[0])
+    vectors = list(tensors[0] if is_one_sequence else tensors)
     if indexing not in ("ij", "xy") or not all(is_tensor(vector) and vector.ndim <= 1 for vector in vectors):
         raise RuntimeError(f'meshgrid: give vectors, and indexing "ij" or "xy" (got {indexing!r})')
     shape = [vector.numel() for vector in vectors]
-    grids = [
-        vector.reshape(shape[dim], *[1] * (len(shape) - dim - 1)).expand(shape) for dim, vector in enumerate(vectors)
-    ]
-    return tuple(grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids)
+    grids = []
+    for dim, vector in enumerate(vectors):
+        trailing_ones = (1,) * (len(shape) - dim - 1)
+        grids.append(vector.reshape(shape[dim], *trailing_ones).expand(shape))
+    if indexing == "xy" and len(shape) > 1:
+        grids = [grid.transpose(0, 1) for grid in grids]
+    return tuple(grids)

@@ -35,7 +35,7 @@ elu_grad.gradient("y")(lambda grad, dy, y: where(y >= 0, 0, grad * dy))
 
 def elu(input: Tensor, alpha: float = 1.0) -> Tensor:
     """x if x >= 0, otherwise alpha * (exp(x) - 1)."""
-    if alpha <= 0:  # The output no longer tells on which side x was.
+    if alpha <= 0:  # elu_grad reads the sign of x from the output, which works only for a positive alpha.
         return where(ge(input, 0), input, alpha * _elu(input))
     return _elu(input, alpha=alpha)
 
@@ -178,13 +178,15 @@ silu.gradient("x")(lambda grad, x: silu_grad(grad, x))
 silu_grad.gradient("dy")(lambda grad, x: silu_grad(grad, x))
 silu_grad.gradient("x")(lambda grad, dy, x: sigmoid_grad(grad * dy, sigmoid(x)) * (2 - x * tanh(x / 2)))
 
-_DENSITY = 1 / math.sqrt(2 * math.pi)
+_NORMAL_PDF_AT_0 = 1 / math.sqrt(2 * math.pi)
 
 
 def _normal_cdf(x: Array) -> Array:
-    return np.asarray(np.vectorize(math.erfc, otypes=[float])(x * -math.sqrt(0.5)) / 2)
+    erfc = np.vectorize(math.erfc, otypes=[float])
+    return np.asarray(erfc(x * -math.sqrt(0.5)) / 2)
 
 
+# In the GLSL, 0.7071067812 is sqrt(1 / 2) and 0.3989422804 is 1 / sqrt(2 pi).
 @elementwise(glsl="0.5 * x * erfc(-0.7071067812 * x)")
 def gelu(x: Array) -> Array:
     """x times the standard normal distribution function of x."""
@@ -194,12 +196,12 @@ def gelu(x: Array) -> Array:
 @elementwise(glsl="dy * (0.5 * erfc(-0.7071067812 * x) + x * 0.3989422804 * exp(-0.5 * x * x))")
 def gelu_grad(dy: Array, x: Array) -> Array:
     """Gradient of gelu."""
-    return dy * (_normal_cdf(x) + x * _DENSITY * np.exp(-0.5 * x * x))
+    return dy * (_normal_cdf(x) + x * _NORMAL_PDF_AT_0 * np.exp(-0.5 * x * x))
 
 
 gelu.gradient("x")(lambda grad, x: gelu_grad(grad, x))
 gelu_grad.gradient("dy")(lambda grad, x: gelu_grad(grad, x))
-gelu_grad.gradient("x")(lambda grad, dy, x: grad * dy * _DENSITY * (-0.5 * x * x).exp() * (2 - x * x))
+gelu_grad.gradient("x")(lambda grad, dy, x: grad * dy * _NORMAL_PDF_AT_0 * (-0.5 * x * x).exp() * (2 - x * x))
 
 
 @elementwise(glsl="beta * x > threshold ? x : (max(beta * x, 0.0) + log1p(exp(-abs(beta * x)))) / beta")

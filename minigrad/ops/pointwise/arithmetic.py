@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 _POSITIVE = (0.3, 3.0)
-_WHOLE = range(-4, 5)
+_WHOLE_NUMBERS = range(-4, 5)  # Where rounding jumps, in the range that the checks draw from.
 
 
 @elementwise(glsl={float32: "a + b", int64: "add64(a, b)", bool_: "a || b"}, handoff=True)
@@ -31,21 +31,23 @@ _add.gradient("a")(lambda grad: grad)
 _add.gradient("b")(lambda grad: grad)
 
 
-def _scaled(input: Any, other: Any, alpha: float) -> Any:
+def _scale_other(input: Any, other: Any, alpha: float) -> Any:
+    """alpha * other, as `add` and `sub` need it."""
     if isinstance(alpha, (int, float)) and alpha == 1:
         return other
-    return _as_wide_as(input, other) * alpha
+    return _promote_other(input, other) * alpha
 
 
-def _as_wide_as(input: Any, other: Any) -> Any:
-    """Promote integers before they are multiplied, so that they do not wrap on the way to a wider result."""
-    is_integer = is_tensor(other) and not other.is_floating_point()
-    return other.to(common_dtype("add", [input, other])) if is_integer else other
+def _promote_other(input: Any, other: Any) -> Any:
+    """Give an integer `other` the dtype of input + other, so that multiplying it does not overflow a narrower one."""
+    if is_tensor(other) and not other.is_floating_point():
+        return other.to(common_dtype("add", [input, other]))
+    return other
 
 
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
-    return _add(input, _scaled(input, other, alpha))
+    return _add(input, _scale_other(input, other, alpha))
 
 
 @elementwise(glsl={float32: "a - b", int64: "sub64(a, b)"}, handoff=True)
@@ -60,7 +62,7 @@ _sub.gradient("b")(lambda grad: -grad)
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
-    return _sub(input, _scaled(input, other, alpha))
+    return _sub(input, _scale_other(input, other, alpha))
 
 
 @elementwise(glsl={float32: "a * b", int64: "mul64(a, b)", bool_: "a && b"}, handoff=True)
@@ -93,9 +95,11 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
         raise ValueError(f'div: rounding_mode is {rounding_mode!r}: give None, "floor" or "trunc"')
     if common_dtype("div", [input, other]).kind == "f":
         return trunc(_div(input, other))
-    return floor_divide(_sub(input, fmod(input, other)), other)
+    exact_multiple = _sub(input, fmod(input, other))
+    return floor_divide(exact_multiple, other)
 
 
+# divide64 gives the quotient in .xy and the remainder in .zw.
 @elementwise(glsl={float32: "floor_quotient(a, b)", int64: "divide64(a, b).xy"}, domain={"b": (1.0, 3.0)})
 def _floor_divide(a: Array, b: Array) -> Array:
     """a / b, rounded down."""
@@ -125,30 +129,32 @@ _fmod.gradient("a")(lambda grad: grad)
 _fmod.gradient("b")(lambda grad, a, b, out: -grad * ((a - out) / b).round())
 
 
-def _refuse_zero(op: str, a: Any, b: Any) -> None:
-    if common_dtype(op, [a, b]).kind != "f":
-        message = f"{op}: integer division by zero"
-        if is_tensor(b):
-            forbid(b == 0, message)
-        elif not np.all(b):
-            raise RuntimeError(message)
+def _check_divisor(op: str, dividend: Any, divisor: Any) -> None:
+    """Raise for an integer division by zero. Floats give an infinity or NaN instead."""
+    if common_dtype(op, [dividend, divisor]).kind == "f":
+        return
+    message = f"{op}: integer division by zero"
+    if is_tensor(divisor):
+        forbid(divisor == 0, message)
+    elif not np.all(divisor):
+        raise RuntimeError(message)
 
 
 def floor_divide(input: Any, other: Any) -> Tensor:
     """input // other."""
-    _refuse_zero("floor_divide", input, other)
+    _check_divisor("floor_divide", input, other)
     return _floor_divide(input, other)
 
 
 def remainder(input: Any, other: Any) -> Tensor:
     """input % other, with the sign of `other`."""
-    _refuse_zero("remainder", input, other)
+    _check_divisor("remainder", input, other)
     return _remainder(input, other)
 
 
 def fmod(input: Any, other: Any) -> Tensor:
     """The remainder with the sign of `input`."""
-    _refuse_zero("fmod", input, other)
+    _check_divisor("fmod", input, other)
     return _fmod(input, other)
 
 
@@ -191,40 +197,47 @@ def sign(x: Array) -> Array:
     return (x > 0).astype(np.int8) - (x < 0)
 
 
-@elementwise(glsl={float32: "floor(x)", int64: "x"}, kinks=_WHOLE)
+@elementwise(glsl={float32: "floor(x)", int64: "x"}, kinks=_WHOLE_NUMBERS)
 def floor(x: Array) -> Array:
     """Round down."""
     return np.floor(x) if x.dtype.kind == "f" else x
 
 
-@elementwise(glsl={float32: "ceil(x)", int64: "x"}, kinks=_WHOLE)
+@elementwise(glsl={float32: "ceil(x)", int64: "x"}, kinks=_WHOLE_NUMBERS)
 def ceil(x: Array) -> Array:
     """Round up."""
     return np.ceil(x) if x.dtype.kind == "f" else x
 
 
-@elementwise(glsl={float32: "trunc(x)", int64: "x"}, kinks=_WHOLE)
+@elementwise(glsl={float32: "trunc(x)", int64: "x"}, kinks=_WHOLE_NUMBERS)
 def trunc(x: Array) -> Array:
     """Round towards zero."""
     return np.trunc(x) if x.dtype.kind == "f" else x
 
 
-@elementwise(glsl={float32: "roundEven(x)", int64: "x"}, kinks=[n + 0.5 for n in _WHOLE])
+@elementwise(glsl={float32: "roundEven(x)", int64: "x"}, kinks=[n + 0.5 for n in _WHOLE_NUMBERS])
 def _round(x: Array) -> Array:
     """Round to the nearest whole number, and ties to the even one."""
     return np.round(x)
 
 
-for _steps in sign, floor, ceil, trunc, _round:
-    zero_gradient(_steps, "x")
+zero_gradient(sign, "x")
+zero_gradient(floor, "x")
+zero_gradient(ceil, "x")
+zero_gradient(trunc, "x")
+zero_gradient(_round, "x")
 
 
 @public
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to some decimals, and ties to the even one."""
     if decimals < 0:
-        return _round(input / 10.0**-decimals) * 10.0**-decimals
-    return _round(input * 10.0**decimals) / 10.0**decimals if decimals else _round(input)
+        unit = 10.0**-decimals
+        return _round(input / unit) * unit
+    if decimals == 0:
+        return _round(input)
+    scale = 10.0**decimals
+    return _round(input * scale) / scale
 
 
 @elementwise(glsl={float32: "larger(a, b)", int64: "max64(a, b)", bool_: "a || b"}, handoff=True)
@@ -296,7 +309,7 @@ lerp.gradient("weight")(lambda grad, x, end: grad * (end - x))
 @public
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return add(input, _as_wide_as(input, tensor1) * tensor2, alpha=value)
+    return add(input, _promote_other(input, tensor1) * tensor2, alpha=value)
 
 
 @public

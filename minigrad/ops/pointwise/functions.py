@@ -122,10 +122,12 @@ def _pow(x: Array, y: Array) -> Array:
     """x to the power of y. A negative x takes whole exponents."""
     if x.dtype.kind == "f":
         return np.power(x, y)
-    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, np.where(y < 0, y & 1, y)), 0)
+    # NumPy refuses negative powers of integers. They truncate to 0 unless x is 1 or -1, where y's parity decides.
+    exponent = np.where(y < 0, y & 1, y)
+    return np.where((y >= 0) | (np.abs(x) == 1), np.power(x, exponent), 0)
 
 
-# At a base of 0 these pick a harmless argument, where the formulas would multiply 0 by infinity.
+# At x = 0 the textbook formulas would multiply 0 by infinity, so `where` swaps in an argument that gives 0.
 _pow.gradient("x")(lambda grad, x, y: grad * y * _pow(x, where((x == 0) & (y == 0), 0, y - 1)))
 _pow.gradient("y")(lambda grad, x, y, out: grad * out * log(where((x == 0) & (y >= 0), 1, x)))
 
@@ -205,7 +207,7 @@ def cosh(input: Tensor) -> Tensor:
 
 @public
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """The inverse of sigmoid, for an input that is first kept `eps` away from 0 and 1."""
+    """The inverse of sigmoid. With `eps`, the input is first clamped to between eps and 1 - eps."""
     x = input if eps is None else input.clamp(eps, 1 - eps)
     return log(x / (1.0 - x))
 

@@ -16,29 +16,29 @@ from minigrad.tape.operands import as_operand
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-# A driver may assume that there are no NaNs, and turn !(a < b) into a >= b.
-_ORDERED = "!is_nan(a) && !is_nan(b) && "
+# Comparisons test for NaN themselves, because a driver may assume that there is none, and turn !(a < b) into a >= b.
+_NO_NAN = "!is_nan(a) && !is_nan(b)"
 
 
-@elementwise(glsl=any_dtype("a == b") | {float32: _ORDERED + "a == b"}, returns=bool_, handoff=True)
+@elementwise(glsl={float32: f"{_NO_NAN} && a == b", int64: "a == b", bool_: "a == b"}, returns=bool_, handoff=True)
 def eq(a: Array, b: Array) -> Array:
     """Whether a equals b."""
     return np.equal(a, b)
 
 
-@elementwise(glsl=any_dtype("a != b") | {float32: f"!({_ORDERED}a == b)"}, returns=bool_, handoff=True)
+@elementwise(glsl={float32: f"!({_NO_NAN} && a == b)", int64: "a != b", bool_: "a != b"}, returns=bool_, handoff=True)
 def ne(a: Array, b: Array) -> Array:
     """Whether a differs from b."""
     return np.not_equal(a, b)
 
 
-@elementwise(glsl={float32: _ORDERED + "a < b", int64: "less64(a, b)"}, returns=bool_, handoff=True)
+@elementwise(glsl={float32: f"{_NO_NAN} && a < b", int64: "less64(a, b)"}, returns=bool_, handoff=True)
 def lt(a: Array, b: Array) -> Array:
     """Whether a < b."""
     return a < b
 
 
-@elementwise(glsl={float32: _ORDERED + "a <= b", int64: "!less64(b, a)"}, returns=bool_, handoff=True)
+@elementwise(glsl={float32: f"{_NO_NAN} && a <= b", int64: "!less64(b, a)"}, returns=bool_, handoff=True)
 def le(a: Array, b: Array) -> Array:
     """Whether a <= b."""
     return a <= b
@@ -123,10 +123,13 @@ def isinf(input: Tensor) -> Tensor:
 @public
 def isclose(input: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|."""
-    a, b = input.detach(), as_operand("isclose", other).detach()
-    gap = a.maximum(b) - a.minimum(b)  # Unlike abs(a - b), right for unsigned integers.
+    a = input.detach()
+    b = as_operand("isclose", other).detach()
+    gap = a.maximum(b) - a.minimum(b)  # abs(a - b) would wrap around for unsigned integers.
     close = eq(a, b) | (isfinite(gap) & le(gap, atol + rtol * b.abs()))
-    return close | (isnan(a) & isnan(b)) if equal_nan else close
+    if equal_nan:
+        return close | (isnan(a) & isnan(b))
+    return close
 
 
 @public
@@ -175,9 +178,14 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    """Replace NaN and the infinities; these by the largest finite numbers unless told otherwise."""
+    """Replace NaN and the infinities. By default NaN becomes 0, and an infinity the nearest finite number."""
     if input.dtype.kind != "f":
         return input.clone()
     largest = float(np.finfo(input.dtype).max)
-    result = _where(eq(input, math.inf), largest if posinf is None else posinf, _where(isnan(input), nan or 0, input))
-    return _where(eq(input, -math.inf), -largest if neginf is None else neginf, result)
+    if posinf is None:
+        posinf = largest
+    if neginf is None:
+        neginf = -largest
+    result = _where(isnan(input), nan or 0, input)
+    result = _where(eq(input, math.inf), posinf, result)
+    return _where(eq(input, -math.inf), neginf, result)
