@@ -20,42 +20,57 @@ def describe() -> int:
     except (RuntimeError, ValueError) as error:
         print(error, file=sys.stderr)
         return 1
-    facts = {"device": device.type} | (mg.gl.info() if device == "gl" else {})
-    for name, value in (facts | {f"plugin {name}": text for name, text in plugins.report.items()}).items():
+    facts: dict[str, object] = {"device": device.type}
+    if device == "gl":
+        facts.update(mg.gl.info())
+    for name, status in plugins.report.items():
+        facts[f"plugin {name}"] = status
+    for name, value in facts.items():
         print(f"{name.replace('_', ' ')}: {value}")
     return 0
 
 
-def _can_check(op: mg.Op) -> bool:
-    if isinstance(op, Shader) and op.examples is None:
-        print(f"skip  {op.name}: it declares no examples")
-        return False
-    return True
+def _checkable_ops() -> list[str]:
+    """The names of the ops that `check_op` has inputs for. The others are reported as skipped."""
+    names = []
+    for name in mg.list_ops():
+        op = mg.get_op(name)
+        if isinstance(op, Shader) and op.examples is None:
+            print(f"skip  {op.name}: it declares no examples")
+        else:
+            names.append(name)
+    return names
 
 
 def check(names: list[str]) -> int:
     """Run `check_op` on some ops, or on all."""
     failed = []
-    names = names or [name for name in mg.list_ops() if _can_check(mg.get_op(name))]
+    if not names:
+        names = _checkable_ops()
     for name in names:
         try:
-            print(f"ok    {name} (derivatives checked: {mg.testing.check_op(name)})", flush=True)
+            derivatives = mg.testing.check_op(name)
+            print(f"ok    {name} (derivatives checked: {derivatives})", flush=True)
         except Exception as error:
             failed.append(name)
             print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
     print(f"{len(names) - len(failed)} ops passed, {len(failed)} failed", *failed)
-    return int(bool(failed))
+    return 1 if failed else 0
 
 
 def reference() -> int:
     """Print the registry as a Markdown table."""
     print("| Op | What it computes | Kernels | Gradient for |\n|---|---|---|---|")
     for op in map(mg.get_op, mg.list_ops()):
-        parameters = ", ".join([*op.inputs, *["*"] * bool(op.attributes), *op.attributes])
-        summary = (inspect.getdoc(op) or "").partition("\n")[0].translate({ord(c): f"\\{c}" for c in "|*"})
+        parameters = list(op.inputs)
+        if op.attributes:
+            parameters += ["*", *op.attributes]
+        docstring = inspect.getdoc(op) or ""
+        first_line = docstring.partition("\n")[0]
+        summary = first_line.replace("|", r"\|").replace("*", r"\*")  # Both mean something in Markdown.
         kernels = "none: a view" if op.is_view else ", ".join(sorted(op.kernels))
         rules = ", ".join(name for name in op.inputs if name in op.rules)
-        print(f"| `{op.name}({parameters})` | {summary} | {kernels} | {rules} |")
+        print(f"| `{op.name}({', '.join(parameters)})` | {summary} | {kernels} | {rules} |")
     return 0
 
 
@@ -63,12 +78,16 @@ def main() -> int:
     """Run the command."""
     parser = argparse.ArgumentParser(prog="python -m minigrad", description="With no command, describe the driver.")
     commands = parser.add_subparsers(dest="command")
-    commands.add_parser("check", help="test every op on this driver").add_argument("ops", nargs="*", help="only these")
+    check_parser = commands.add_parser("check", help="test every op on this driver")
+    check_parser.add_argument("ops", nargs="*", help="only these")
     commands.add_parser("ops", help="list the ops, as Markdown")
     args = parser.parse_args()
     if args.command == "ops":
         return reference()
-    return describe() or (check(args.ops) if args.command == "check" else 0)
+    status = describe()
+    if status == 0 and args.command == "check":
+        return check(args.ops)
+    return status
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def device_count() -> int:
 
 
 def manual_seed(seed: int) -> None:
-    """Nothing, as in PyTorch without CUDA: `minigrad.manual_seed` seeds every device."""
+    """Does nothing, as in PyTorch without CUDA. `minigrad.manual_seed` seeds every device."""
 
 
 manual_seed_all = manual_seed

@@ -15,20 +15,20 @@ report: dict[str, str] = {}  # "loaded", or what went wrong, for each plugin.
 def load_plugins() -> None:
     """Import each plugin's module, and call the entry point if it is a function. One that fails is undone."""
     for entry in metadata.entry_points(group="minigrad.plugins"):
-        ops, backends = {op: dict(op.kernels) for op in Registry.ops.values()}, dict(BACKENDS)
+        kernels_before = {op: dict(op.kernels) for op in Registry.ops.values()}
+        backends_before = dict(BACKENDS)
         try:
             loaded = entry.load()
             if inspect.isfunction(loaded):
                 loaded()
             report[entry.name] = "loaded"
         except Exception as error:
-            Registry.ops = {op.name: op for op in ops}
-            for op, kernels in ops.items():
+            Registry.ops = {op.name: op for op in kernels_before}
+            for op, kernels in kernels_before.items():
                 op.kernels = kernels
             BACKENDS.clear()
-            BACKENDS.update(backends)
-            report[entry.name] = f"{type(error).__name__}: {error}"
-            message = (
-                f"the minigrad plugin {entry.name!r} failed to load ({report[entry.name]}): update or uninstall it"
-            )
+            BACKENDS.update(backends_before)
+            reason = f"{type(error).__name__}: {error}"
+            report[entry.name] = reason
+            message = f"the minigrad plugin {entry.name!r} failed to load ({reason}): update or uninstall it"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
