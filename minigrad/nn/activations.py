@@ -9,10 +9,10 @@ from minigrad.nn.module import Module
 from minigrad.tensor import Tensor
 
 
-class _Overwriting(Module):
+class _InPlaceActivation(Module):
     """An activation that may write its result over its input."""
 
-    _settings: tuple[str, ...] = ()
+    _repr_attributes: tuple[str, ...] = ()
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
@@ -20,10 +20,12 @@ class _Overwriting(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described(*self._settings, *["inplace"] * self.inplace)
+        if self.inplace:
+            return self._described(*self._repr_attributes, "inplace")
+        return self._described(*self._repr_attributes)
 
 
-class ReLU(_Overwriting):
+class ReLU(_InPlaceActivation):
     """max(x, 0)."""
 
     @override
@@ -31,7 +33,7 @@ class ReLU(_Overwriting):
         return F.relu(input, self.inplace)
 
 
-class ReLU6(_Overwriting):
+class ReLU6(_InPlaceActivation):
     """x, kept between 0 and 6."""
 
     @override
@@ -39,7 +41,7 @@ class ReLU6(_Overwriting):
         return F.relu6(input, self.inplace)
 
 
-class SiLU(_Overwriting):
+class SiLU(_InPlaceActivation):
     """x * sigmoid(x)."""
 
     @override
@@ -47,10 +49,10 @@ class SiLU(_Overwriting):
         return F.silu(input, self.inplace)
 
 
-class ELU(_Overwriting):
+class ELU(_InPlaceActivation):
     """x if x >= 0, otherwise alpha * (exp(x) - 1)."""
 
-    _settings = ("alpha",)
+    _repr_attributes = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -61,10 +63,10 @@ class ELU(_Overwriting):
         return F.elu(input, self.alpha, self.inplace)
 
 
-class LeakyReLU(_Overwriting):
+class LeakyReLU(_InPlaceActivation):
     """negative_slope * x if x < 0, otherwise x."""
 
-    _settings = ("negative_slope",)
+    _repr_attributes = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -120,7 +122,8 @@ class Softplus(Module):
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
-        self.beta, self.threshold = beta, threshold
+        self.beta = beta
+        self.threshold = threshold
 
     @override
     def forward(self, input: Tensor) -> Tensor:
@@ -132,6 +135,8 @@ class Softplus(Module):
 
 
 class _AlongDim(Module):
+    """An activation that works along one dimension."""
+
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim

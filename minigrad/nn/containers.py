@@ -17,12 +17,15 @@ Entry = TypeVar("Entry", Module, Parameter)
 
 
 class _Container(Module, Generic[Entry]):
-    _kind: type[Entry]
+    """What lists and dicts have in common."""
+
+    _kind: type[Entry]  # Module or Parameter.
 
     def _entries(self) -> dict[str, Entry]:
         return self._attributes(self._kind)
 
-    def _admitted(self, value: Any) -> Entry:
+    def _as_entry(self, value: Any) -> Entry:
+        """Check the type of a new entry. Where parameters are held, a plain tensor becomes one."""
         if self._kind is Parameter and is_tensor(value) and not isinstance(value, Parameter):
             value = Parameter(value)
         if not isinstance(value, self._kind):
@@ -33,11 +36,11 @@ class _Container(Module, Generic[Entry]):
         return len(self._entries())
 
     def _child_reprs(self) -> list[str]:
-        parameters = [
-            f"  ({name}): Parameter containing: [{entry.dtype} of size {'x'.join(map(str, entry.shape))}]"
-            for name, entry in self._own_parameters().items()
-        ]
-        return parameters + super()._child_reprs()
+        lines = []
+        for name, parameter in self._own_parameters().items():
+            size = "x".join(map(str, parameter.shape))
+            lines.append(f"  ({name}): Parameter containing: [{parameter.dtype} of size {size}]")
+        return lines + super()._child_reprs()
 
 
 class _List(_Container[Entry]):
@@ -50,11 +53,12 @@ class _List(_Container[Entry]):
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
-            return self._part(dict(list(self._entries().items())[index]))
+            named_entries = list(self._entries().items())
+            return self._from_slice(dict(named_entries[index]))
         return getattr(self, self._name_at(index))
 
     def __setitem__(self, index: int, value: Entry) -> None:
-        setattr(self, self._name_at(index), self._admitted(value))
+        setattr(self, self._name_at(index), self._as_entry(value))
 
     def __delitem__(self, index: int | slice) -> None:
         entries = list(self)
@@ -69,20 +73,22 @@ class _List(_Container[Entry]):
 
     def append(self, value: Any) -> Self:
         """Add an entry at the end."""
-        name = next(name for name in map(str, itertools.count(len(self))) if name not in vars(self))
-        setattr(self, name, self._admitted(value))
+        number = len(self)
+        while str(number) in vars(self):  # A slice of a Sequential keeps its names, so this one may be taken.
+            number += 1
+        setattr(self, str(number), self._as_entry(value))
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
         """Add entries at the end."""
-        for value in list(values):
+        for value in list(values):  # A copy, in case `values` is reading from this list.
             self.append(value)
         return self
 
     def insert(self, index: int, value: Entry) -> Self:
         """Add an entry before a position."""
         entries = list(self)
-        entries.insert(index, self._admitted(value))
+        entries.insert(index, self._as_entry(value))
         self._renumber(entries)
         return self
 
@@ -98,7 +104,8 @@ class _List(_Container[Entry]):
             raise IndexError(f"{type(self).__name__}: index {index} is out of range for {len(names)} entries")
         return names[index]
 
-    def _part(self, entries: dict[str, Entry]) -> Self:
+    def _from_slice(self, entries: dict[str, Entry]) -> Self:
+        """A new list of these entries, numbered from 0."""
         return type(self)().extend(entries.values())
 
     def _renumber(self, entries: list[Entry]) -> None:
@@ -118,7 +125,7 @@ class _Dict(_Container[Entry]):
         return self._entries()[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self._register(key, self._admitted(value), self._kind)
+        self._register(key, self._as_entry(value), self._kind)
 
     def __delitem__(self, key: str) -> None:
         self.pop(key)
@@ -153,7 +160,7 @@ class _Dict(_Container[Entry]):
 
 
 class Sequential(_List[Module]):
-    """Modules that are called in turn, each with the output of the last. One dict of modules names them."""
+    """Modules that are called in turn, each with the output of the one before. To name them, pass one dict."""
 
     _kind = Module
 
@@ -171,12 +178,13 @@ class Sequential(_List[Module]):
             input = module(input)
         return input
 
-    def _part(self, entries: dict[str, Module]) -> Self:
+    def _from_slice(self, entries: dict[str, Module]) -> Self:
+        """The modules keep their names, as in PyTorch."""
         return type(self)(entries)
 
 
 class ModuleList(_List[Module]):
-    """A list whose modules belong to the module that holds it, as those in a plain list do not."""
+    """A list of submodules. Unlike those in a plain list, they are seen by `parameters()`, `to()` and the like."""
 
     _kind = Module
 
@@ -185,16 +193,21 @@ class ModuleList(_List[Module]):
         self.extend(() if modules is None else modules)
 
     def _child_reprs(self) -> list[str]:
-        lines, first = [], 0
-        for text, run in itertools.groupby(map(repr, self)):
-            count = len(list(run))
-            lines.append(f"({first}): {text}" if count == 1 else f"({first}-{first + count - 1}): {count} x {text}")
+        """Neighbours that print alike share a line, such as `(0-2): 3 x ReLU()`."""
+        lines = []
+        first = 0
+        for text, repeats in itertools.groupby(map(repr, self)):
+            count = len(list(repeats))
+            if count == 1:
+                lines.append(f"({first}): {text}")
+            else:
+                lines.append(f"({first}-{first + count - 1}): {count} x {text}")
             first += count
         return lines
 
 
 class ModuleDict(_Dict[Module]):
-    """A dict whose modules belong to the module that holds it."""
+    """A dict of submodules. Unlike those in a plain dict, they are seen by `parameters()`, `to()` and the like."""
 
     _kind = Module
 

@@ -10,8 +10,8 @@ from typing_extensions import override
 from minigrad.core.layout import Shape
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.functional.convolution import convolve, margins
-from minigrad.nn.functional.geometry import Sizes, per_axis, spans
+from minigrad.nn.functional.convolution import Margin, convolve, margins, transposed_size
+from minigrad.nn.functional.geometry import Sizes, per_axis
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.creation import zeros
@@ -21,7 +21,7 @@ PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _Convolution(Module):
-    _rank: ClassVar[int]
+    _rank: ClassVar[int]  # The number of axes that the filters slide along.
     _is_transposed: ClassVar[bool] = False
 
     def __init__(
@@ -39,20 +39,28 @@ class _Convolution(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        name, rank = type(self).__name__, self._rank
+        name = type(self).__name__
+        rank = self._rank
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"{name}: {in_channels} and {out_channels} channels cannot be split into {groups} groups")
         if padding_mode not in PADDING_MODES:
             raise ValueError(f"{name}: padding_mode is {padding_mode!r}: give one of {PADDING_MODES}")
-        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
         self.kernel_size = per_axis(name, "kernel_size", kernel_size, rank)
-        self.stride, self.dilation = per_axis(name, "stride", stride, rank), per_axis(name, "dilation", dilation, rank)
+        self.stride = per_axis(name, "stride", stride, rank)
+        self.dilation = per_axis(name, "dilation", dilation, rank)
         self.padding: Any = padding if isinstance(padding, str) else per_axis(name, "padding", padding, rank, least=0)
-        self.padding_mode, self.output_padding = padding_mode, (0,) * rank
-        self._margins()  # Refuses a wrong padding now, not at the first call.
+        self.padding_mode = padding_mode
+        self.output_padding = (0,) * rank
+        self._margins()  # Raises for a wrong padding now, and not only at the first call.
 
-        first, second = (in_channels, out_channels) if self._is_transposed else (out_channels, in_channels)
-        self.weight = Parameter(zeros(first, second // groups, *self.kernel_size, device=device, dtype=dtype))
+        if self._is_transposed:
+            weight_shape = (in_channels, out_channels // groups, *self.kernel_size)
+        else:
+            weight_shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.weight = Parameter(zeros(weight_shape, device=device, dtype=dtype))
         self.bias = Parameter(zeros(out_channels, device=device, dtype=dtype)) if bias else None
         self.reset_parameters()
 
@@ -60,25 +68,31 @@ class _Convolution(Module):
         """Draw the weight and bias afresh."""
         init.reset_affine(self.weight, self.bias)
 
-    def _margins(self) -> list[tuple[int, int]]:
+    def _margins(self) -> list[Margin]:
         return margins(type(self).__name__, self.padding, self.kernel_size, self.stride, self.dilation)
 
     @override
     def forward(self, input: Tensor) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            amounts = [amount for pair in reversed(self._margins()) for amount in pair]
-            input, padding = F.pad(input, amounts, self.padding_mode), 0
+            amounts = []
+            for margin in reversed(self._margins()):  # F.pad starts from the last dimension.
+                amounts += [margin.before, margin.after]
+            input = F.pad(input, amounts, self.padding_mode)
+            padding = 0
         return convolve(self._rank, input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     @override
     def extra_repr(self) -> str:
-        nothing, ones = (0,) * self._rank, (1,) * self._rank
-        usual = {"padding": nothing, "dilation": ones, "output_padding": nothing, "groups": 1}
-        unusual = [name for name, default in usual.items() if getattr(self, name) != default]
-        text = f"{self.in_channels}, {self.out_channels}, {self._described('kernel_size', 'stride', *unusual)}"
-        text += ", bias=False" if self.bias is None else ""
-        return text + ("" if self.padding_mode == "zeros" else f", padding_mode={self.padding_mode}")
+        no_padding = (0,) * self._rank
+        defaults = {"padding": no_padding, "dilation": (1,) * self._rank, "output_padding": no_padding, "groups": 1}
+        changed = [name for name, default in defaults.items() if getattr(self, name) != default]
+        text = f"{self.in_channels}, {self.out_channels}, {self._described('kernel_size', 'stride', *changed)}"
+        if self.bias is None:
+            text += ", bias=False"
+        if self.padding_mode != "zeros":
+            text += f", padding_mode={self.padding_mode}"
+        return text
 
 
 class Conv1d(_Convolution):
@@ -96,7 +110,8 @@ class Conv2d(_Convolution):
 class ConvTranspose2d(_Convolution):
     """The transpose of Conv2d, whose stride enlarges the image. `output_padding` adds rows and columns at the end."""
 
-    _rank, _is_transposed = 2, True
+    _rank = 2
+    _is_transposed = True
 
     def __init__(
         self,
@@ -123,15 +138,17 @@ class ConvTranspose2d(_Convolution):
     @override
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """Enlarge the input. `output_size` chooses among the sizes that a stride allows."""
-        extra = self.output_padding if output_size is None else self._padding_to(input, tuple(output_size)[-2:])
+        if output_size is None:
+            output_padding = self.output_padding
+        else:
+            output_padding = self._output_padding_for(input, tuple(output_size)[-2:])
         return F.conv_transpose2d(
-            input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
+            input, self.weight, self.bias, self.stride, self.padding, output_padding, self.groups, self.dilation
         )
 
-    def _padding_to(self, input: Tensor, size: Shape) -> Shape:
-        axes = zip(input.shape[-2:], self.stride, spans(self.kernel_size, self.dilation), self.padding, strict=True)
-        least = [(count - 1) * step + span - 2 * margin for count, step, span, margin in axes]
-        extra = tuple(wanted - smallest for wanted, smallest in zip(size, least, strict=True))
-        if not all(0 <= more < step for more, step in zip(extra, self.stride, strict=True)):
-            raise ValueError(f"ConvTranspose2d: output_size {size} must be {least}, or more by less than the stride")
-        return extra
+    def _output_padding_for(self, input: Tensor, size: Shape) -> Shape:
+        smallest = transposed_size(input.shape[-2:], self.kernel_size, self.stride, self.padding, self.dilation)
+        output_padding = tuple(wanted - least for wanted, least in zip(size, smallest, strict=True))
+        if not all(0 <= extra < step for extra, step in zip(output_padding, self.stride, strict=True)):
+            raise ValueError(f"ConvTranspose2d: output_size {size} must be {smallest}, or more by less than the stride")
+        return output_padding

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,14 +29,26 @@ __all__ = [
     "zeros_",
 ]
 
-_LINEAR = ["linear", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))]
-_GAINS = dict.fromkeys(_LINEAR, 1.0) | {"sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+_GAINS = {
+    "linear": 1.0,
+    "conv1d": 1.0,
+    "conv2d": 1.0,
+    "conv3d": 1.0,
+    "conv_transpose1d": 1.0,
+    "conv_transpose2d": 1.0,
+    "conv_transpose3d": 1.0,
+    "sigmoid": 1.0,
+    "tanh": 5 / 3,
+    "relu": math.sqrt(2),
+    "selu": 3 / 4,
+}
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that makes up for the spread that an activation takes away. `param` is the slope of leaky_relu."""
+    """The factor on weights that makes up for the variance an activation removes. `param` is leaky_relu's slope."""
     if nonlinearity == "leaky_relu":
-        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+        slope = 0.01 if param is None else param
+        return math.sqrt(2 / (1 + slope**2))
     if nonlinearity not in _GAINS:
         raise ValueError(f"calculate_gain: {nonlinearity!r} is unknown: give one of {['leaky_relu', *_GAINS]}")
     return _GAINS[nonlinearity]
@@ -89,36 +102,49 @@ def trunc_normal_(
     """Normal numbers, of which only those between `a` and `b` are kept."""
     if std <= 0 or a > b:
         raise ValueError(f"trunc_normal_: got std={std}, a={a} and b={b}: std must be positive, and a at most b")
+    # Draw uniformly between cdf(a) and cdf(b), and map back through the inverse CDF, which refuses 0 and 1.
     normal = NormalDist(mean, std)
+    low = normal.cdf(a)
+    high = normal.cdf(b)
     draws = rand_like(tensor, generator=generator).numpy().astype(float) + 2.0**-25  # Never exactly 0.
-    levels = np.clip(normal.cdf(a) + draws * (normal.cdf(b) - normal.cdf(a)), 1e-300, 1 - 1e-16)
-    return tensor.copy_(np.vectorize(normal.inv_cdf, otypes=[float])(levels).clip(a, b))
+    probabilities = np.clip(low + draws * (high - low), 1e-300, 1 - 1e-16)
+    inverse_cdf = np.vectorize(normal.inv_cdf, otypes=[float])
+    return tensor.copy_(inverse_cdf(probabilities).clip(a, b))
 
 
-def _fans(op: str, tensor: Tensor) -> dict[str, int]:
-    """How many inputs feed each output, and how many outputs each input feeds."""
+class _Fans(NamedTuple):
+    fan_in: int  # How many inputs feed each output.
+    fan_out: int  # How many outputs each input feeds.
+
+
+def _fans(op: str, tensor: Tensor) -> _Fans:
     if tensor.ndim < 2:
         raise ValueError(f"{op}: shape {tensor.shape} has no fan in and fan out: give two dimensions or more")
     outputs, inputs, *kernel = tensor.shape
-    return {"fan_in": max(inputs * math.prod(kernel), 1), "fan_out": max(outputs * math.prod(kernel), 1)}
+    taps = math.prod(kernel)
+    return _Fans(fan_in=max(inputs * taps, 1), fan_out=max(outputs * taps, 1))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Uniform numbers with variance gain² · 2 / (fan in + fan out), after Glorot and Bengio."""
-    bound = gain * math.sqrt(6 / sum(_fans("xavier_uniform_", tensor).values()))
+    fan_in, fan_out = _fans("xavier_uniform_", tensor)
+    bound = gain * math.sqrt(6 / (fan_in + fan_out))
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Normal numbers with the variance of `xavier_uniform_`."""
-    return normal_(tensor, 0.0, gain * math.sqrt(2 / sum(_fans("xavier_normal_", tensor).values())), generator)
+    fan_in, fan_out = _fans("xavier_normal_", tensor)
+    std = gain * math.sqrt(2 / (fan_in + fan_out))
+    return normal_(tensor, 0.0, std, generator)
 
 
 def _kaiming_std(op: str, tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fans = _fans(op, tensor)
-    if mode not in fans:
+    fan_in, fan_out = _fans(op, tensor)
+    if mode not in ("fan_in", "fan_out"):
         raise ValueError(f'{op}: mode is {mode!r}: give "fan_in" or "fan_out"')
-    return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
+    fan = fan_in if mode == "fan_in" else fan_out
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan)
 
 
 def kaiming_uniform_(
@@ -141,7 +167,8 @@ def kaiming_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Normal numbers with the variance of `kaiming_uniform_`."""
-    return normal_(tensor, 0.0, _kaiming_std("kaiming_normal_", tensor, a, mode, nonlinearity), generator)
+    std = _kaiming_std("kaiming_normal_", tensor, a, mode, nonlinearity)
+    return normal_(tensor, 0.0, std, generator)
 
 
 @no_grad
@@ -153,12 +180,13 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None =
     is_wide = draws.shape[0] < draws.shape[1]
     q, r = np.linalg.qr(draws.T if is_wide else draws)
     q *= gain * np.sign(r.diagonal())  # Without the signs, QR favours some directions.
-    return tensor.copy_((q.T if is_wide else q).reshape(tensor.shape))
+    matrix = q.T if is_wide else q
+    return tensor.copy_(matrix.reshape(tensor.shape))
 
 
 def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
     """The default of linear and convolutional layers: uniform within 1 / sqrt(fan in)."""
-    bound = 1 / math.sqrt(_fans("reset_parameters", weight)["fan_in"])
+    bound = 1 / math.sqrt(_fans("reset_parameters", weight).fan_in)
     uniform_(weight, -bound, bound)
     if bias is not None:
         uniform_(bias, -bound, bound)

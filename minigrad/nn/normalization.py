@@ -18,11 +18,13 @@ from minigrad.tensor import Tensor
 
 
 class _Norm(Module):
-    def __init__(self, shape: Shape, eps: float, weight: bool, bias: bool, device: str | None, dtype: Any) -> None:
+    """Holds the learned scale and shift, which a layer has only if it is `affine`."""
+
+    def __init__(self, shape: Shape, eps: float, affine: bool, bias: bool, device: str | None, dtype: Any) -> None:
         super().__init__()
         self.eps = eps
-        self.weight = Parameter(ones(shape, device=device, dtype=dtype)) if weight else None
-        self.bias = Parameter(zeros(shape, device=device, dtype=dtype)) if weight and bias else None
+        self.weight = Parameter(ones(shape, device=device, dtype=dtype)) if affine else None
+        self.bias = Parameter(zeros(shape, device=device, dtype=dtype)) if affine and bias else None
 
     def reset_parameters(self) -> None:
         """Go back to a scale of 1 and a shift of 0."""
@@ -46,7 +48,8 @@ class LayerNorm(_Norm):
     ) -> None:
         shape = as_ints("LayerNorm", [normalized_shape])
         super().__init__(shape, eps, elementwise_affine, bias, device, dtype)
-        self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        self.normalized_shape = shape
+        self.elementwise_affine = elementwise_affine
 
     @override
     def forward(self, input: Tensor) -> Tensor:
@@ -58,7 +61,7 @@ class LayerNorm(_Norm):
 
 
 class _BatchNorm(_Norm):
-    _ranks: ClassVar[tuple[int, ...]]
+    _ranks: ClassVar[tuple[int, ...]]  # How many dimensions an input may have.
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -76,17 +79,27 @@ class _BatchNorm(_Norm):
         bias: bool = True,
     ) -> None:
         super().__init__((num_features,), eps, affine, bias, device, dtype)
-        self.num_features, self.momentum, self.affine = num_features, momentum, affine
-        self.track_running_stats = tracks = track_running_stats
-        self.register_buffer("running_mean", zeros(num_features, device=device, dtype=dtype) if tracks else None)
-        self.register_buffer("running_var", ones(num_features, device=device, dtype=dtype) if tracks else None)
-        self.register_buffer("num_batches_tracked", zeros((), device=device, dtype=int64) if tracks else None)
+        self.num_features = num_features
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        if track_running_stats:
+            self.register_buffer("running_mean", zeros(num_features, device=device, dtype=dtype))
+            self.register_buffer("running_var", ones(num_features, device=device, dtype=dtype))
+            self.register_buffer("num_batches_tracked", zeros((), device=device, dtype=int64))
+        else:
+            self.register_buffer("running_mean", None)
+            self.register_buffer("running_var", None)
+            self.register_buffer("num_batches_tracked", None)
 
     def reset_running_stats(self) -> None:
         """Forget the batches so far."""
-        for buffer, start in (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0):
-            if buffer is not None:
-                buffer.fill_(start)
+        if self.running_mean is not None:
+            self.running_mean.fill_(0)
+        if self.running_var is not None:
+            self.running_var.fill_(1)
+        if self.num_batches_tracked is not None:
+            self.num_batches_tracked.fill_(0)
 
     def reset_parameters(self) -> None:
         """Go back to the state of a new layer."""
@@ -101,7 +114,8 @@ class _BatchNorm(_Norm):
         count = self.num_batches_tracked
         if count is None or self.running_mean is None or (self.training and not self.track_running_stats):
             return F.batch_norm(input, None, None, self.weight, self.bias, training=True, eps=self.eps)
-        momentum = 1 / (count + 1) if self.momentum is None else self.momentum  # None weighs all batches alike.
+        # A momentum of None asks for the plain average of all batches so far.
+        momentum = 1 / (count + 1) if self.momentum is None else self.momentum
         result = F.batch_norm(
             input, self.running_mean, self.running_var, self.weight, self.bias, self.training, momentum, self.eps
         )

@@ -16,8 +16,10 @@ from minigrad.tensor import Tensor
 class _Pool(Module):
     def __init__(self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool) -> None:
         super().__init__()
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.ceil_mode = padding, ceil_mode
+        self.kernel_size = kernel_size
+        self.stride = kernel_size if stride is None else stride
+        self.padding = padding
+        self.ceil_mode = ceil_mode
 
     @override
     def extra_repr(self) -> str:
@@ -25,7 +27,7 @@ class _Pool(Module):
 
 
 class _MaxPool(_Pool):
-    _rank: ClassVar[int]
+    _rank: ClassVar[int]  # The number of axes that the window slides along.
 
     def __init__(
         self,
@@ -37,12 +39,21 @@ class _MaxPool(_Pool):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        self.dilation, self.return_indices = dilation, return_indices
+        self.dilation = dilation
+        self.return_indices = return_indices
 
     @override
     def forward(self, input: Tensor) -> Any:
-        geometry = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return max_pool(self._rank, input, *geometry, self.return_indices)
+        return max_pool(
+            self._rank,
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            self.ceil_mode,
+            self.return_indices,
+        )
 
     @override
     def extra_repr(self) -> str:
@@ -61,6 +72,10 @@ class MaxPool2d(_MaxPool):
     _rank = 2
 
 
+def _as_sequence(size: Sizes) -> Sizes:
+    return (size,) if isinstance(size, int) else size
+
+
 class AvgPool1d(_Pool):
     """The mean of each window of (batch, channels, length)."""
 
@@ -72,9 +87,10 @@ class AvgPool1d(_Pool):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        sizes = [kernel_size, kernel_size if stride is None else stride, padding]
-        kernel_size, stride, padding = [(size,) if isinstance(size, int) else size for size in sizes]
-        super().__init__(kernel_size, stride, padding, ceil_mode)
+        if stride is None:
+            stride = kernel_size
+        # PyTorch keeps and prints the sizes of this layer as tuples.
+        super().__init__(_as_sequence(kernel_size), _as_sequence(stride), _as_sequence(padding), ceil_mode)
         self.count_include_pad = count_include_pad
 
     @override
@@ -95,12 +111,20 @@ class AvgPool2d(_Pool):
         divisor_override: int | None = None,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+        self.count_include_pad = count_include_pad
+        self.divisor_override = divisor_override
 
     @override
     def forward(self, input: Tensor) -> Tensor:
-        geometry = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return F.avg_pool2d(input, *geometry, self.count_include_pad, self.divisor_override)
+        return F.avg_pool2d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.count_include_pad,
+            self.divisor_override,
+        )
 
 
 class _AdaptivePool(Module):

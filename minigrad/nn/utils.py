@@ -23,10 +23,12 @@ def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
 ) -> Tensor:
     """Scale the gradients down until their norm, as one vector, is at most `max_norm`. Returns the norm before."""
-    grads, p = _gradients(parameters), float(norm_type)
+    grads = _gradients(parameters)
+    p = float(norm_type)
     if not grads:
         return zeros(())
-    total = stack([grad.norm(p).to(grads[0].device) for grad in grads]).norm(p)
+    norms = [grad.norm(p).to(grads[0].device) for grad in grads]
+    total = stack(norms).norm(p)
     if error_if_nonfinite:
         forbid(~total.isfinite(), "clip_grad_norm_: the norm of the gradients is non-finite, so it cannot be clipped")
     scale = (max_norm / (total + 1e-6)).clamp_max(1.0)

@@ -1,4 +1,4 @@
-"""The activations, with the arguments that PyTorch gives them here. Their kernels are in `minigrad.ops`."""
+"""The activations, with the arguments of `torch.nn.functional`. Their kernels are in `minigrad.ops`."""
 
 from __future__ import annotations
 
@@ -12,27 +12,27 @@ from minigrad.tensor import Tensor
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
-    return delivered(ops.relu(input), input, inplace)
+    return maybe_in_place(ops.relu(input), input, inplace)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """x, kept between 0 and 6."""
-    return delivered(ops.relu6(input), input, inplace)
+    return maybe_in_place(ops.relu6(input), input, inplace)
 
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x if x >= 0, otherwise alpha * (exp(x) - 1)."""
-    return delivered(ops.elu(input, alpha), input, inplace)
+    return maybe_in_place(ops.elu(input, alpha), input, inplace)
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """negative_slope * x if x < 0, otherwise x."""
-    return delivered(ops.leaky_relu(input, negative_slope=negative_slope), input, inplace)
+    return maybe_in_place(ops.leaky_relu(input, negative_slope=negative_slope), input, inplace)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x * sigmoid(x)."""
-    return delivered(ops.silu(input), input, inplace)
+    return maybe_in_place(ops.silu(input), input, inplace)
 
 
 def sigmoid(input: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
         return ops.gelu(input)
     if approximate != "tanh":
         raise RuntimeError(f'gelu: approximate is {approximate!r}: give "none" or "tanh"')
-    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel where u is negative.
+    # The usual (1 + tanh(u)) / 2 loses precision where u is negative. sigmoid(2u) equals it, and does not.
     return input * ops.sigmoid(math.sqrt(8 / math.pi) * input * (1 + 0.044715 * input.square()))
 
 
@@ -67,22 +67,27 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along `dim`."""
-    return input.softmax(_guess_dim("softmax", input) if dim is None else dim, dtype)
+    if dim is None:
+        dim = _guess_dim("softmax", input)
+    return input.softmax(dim, dtype)
 
 
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, without underflow."""
-    return input.log_softmax(_guess_dim("log_softmax", input) if dim is None else dim, dtype)
+    if dim is None:
+        dim = _guess_dim("log_softmax", input)
+    return input.log_softmax(dim, dtype)
 
 
 def _guess_dim(op: str, input: Tensor) -> int:
+    """The dimension that PyTorch takes when none is given."""
     dim = 0 if input.ndim in (0, 1, 3) else 1
     warnings.warn(f"{op}: no dim was given, so it is taken to be {dim}: pass dim", stacklevel=3)
     return dim
 
 
-def delivered(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
-    """The result: as it is, or written over the input."""
+def maybe_in_place(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
+    """Return `result`. With `inplace`, copy it into `input` and return that."""
     if not inplace:
         return result
     if result.dtype != input.dtype:

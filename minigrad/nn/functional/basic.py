@@ -1,11 +1,11 @@
-"""Linear maps, lookups, dropout and attention."""
+"""Lookups, dropout and attention."""
 
 from __future__ import annotations
 
 import math
 
 from minigrad.core.dtypes import bool_, float32
-from minigrad.nn.functional.activations import delivered
+from minigrad.nn.functional.activations import maybe_in_place
 from minigrad.ops.creation import positions
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import take_rows
@@ -17,16 +17,22 @@ def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> 
     """The rows of `weight` that the integers in `input` name. The row `padding_idx` gets no gradient."""
     if weight.ndim != 2:
         raise RuntimeError(f"embedding: the weight has shape {weight.shape}: give a matrix")
-    index, padding = checked_index("embedding", input, len(weight)), as_padding_index(padding_idx, len(weight))
+    index = checked_index("embedding", input, len(weight))
+    padding_idx = as_padding_index(padding_idx, len(weight))
     rows = take_rows(weight, index)
-    return rows if padding is None else rows.where((index != padding).unsqueeze(-1), rows.detach())
+    if padding_idx is None:
+        return rows
+    is_trained = (index != padding_idx).unsqueeze(-1)
+    return rows.where(is_trained, rows.detach())
 
 
 def as_padding_index(padding_idx: int | None, rows: int) -> int | None:
     """`padding_idx`, counted from the front."""
-    if padding_idx is not None and not -rows <= padding_idx < rows:
+    if padding_idx is None:
+        return None
+    if not -rows <= padding_idx < rows:
         raise ValueError(f"embedding: padding_idx {padding_idx} is out of range for a table of {rows} rows")
-    return None if padding_idx is None else padding_idx % rows
+    return padding_idx % rows
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
@@ -34,27 +40,29 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     if num_classes == -1:
         num_classes = int(tensor.max()) + 1
     labels = checked_index("one_hot", tensor, num_classes, what="label")
-    return (labels.unsqueeze(-1) == positions(labels, num_classes, 0)).long()
+    return (labels.unsqueeze(-1) == positions(labels, num_classes)).long()
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """While `training`, zero each element with probability `p`, and scale the rest by 1 / (1 - p)."""
-    return _drop("dropout", input, input.shape, p, training, inplace)
+    return _dropout("dropout", input, input.shape, p, training, inplace)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (batch, channels, ...)."""
     if input.ndim < 2:
         raise RuntimeError(f"dropout2d: shape {input.shape} has no channels: give (batch, channels, height, width)")
-    return _drop("dropout2d", input, input.shape[:2] + (1,) * (input.ndim - 2), p, training, inplace)
+    mask_shape = input.shape[:2] + (1,) * (input.ndim - 2)
+    return _dropout("dropout2d", input, mask_shape, p, training, inplace)
 
 
-def _drop(op: str, input: Tensor, draws: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
+def _dropout(op: str, input: Tensor, mask_shape: tuple[int, ...], p: float, training: bool, inplace: bool) -> Tensor:
     check_probability(op, p)
     if not training or p == 0:
         return input
-    is_kept = rand(draws, dtype=float32, device=input.device) >= p
-    return delivered((input / (1 - p) if p < 1 else input).where(is_kept, 0), input, inplace)
+    is_kept = rand(mask_shape, dtype=float32, device=input.device) >= p
+    scaled = input / (1 - p) if p < 1 else input
+    return maybe_in_place(scaled.where(is_kept, 0), input, inplace)
 
 
 def check_probability(op: str, p: float) -> None:
@@ -81,14 +89,25 @@ def scaled_dot_product_attention(
     op = "scaled_dot_product_attention"
     if is_causal and attn_mask is not None:
         raise RuntimeError(f"{op}: got both attn_mask and is_causal: put the causal part in the mask")
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
+    if scale is None:
+        scale = query.shape[-1] ** -0.5
+    scores = (query * scale) @ key.mT
     if is_causal:
-        queries, keys = scores.shape[-2:]
-        scores = scores.where(positions(scores, keys, 0) <= positions(scores, queries, 1), -math.inf)
-    if attn_mask is None:
-        return dropout(scores.softmax(-1), dropout_p) @ value
-    if attn_mask.dtype != bool_ and not attn_mask.is_floating_point():
+        query_count, key_count = scores.shape[-2:]
+        is_visible = positions(scores, key_count) <= positions(scores, query_count, trailing=1)
+        scores = scores.where(is_visible, -math.inf)
+    weights = scores.softmax(-1) if attn_mask is None else _masked_softmax(op, scores, attn_mask)
+    return dropout(weights, dropout_p) @ value
+
+
+def _masked_softmax(op: str, scores: Tensor, attn_mask: Tensor) -> Tensor:
+    if attn_mask.dtype == bool_:
+        scores = scores.where(attn_mask, -math.inf)
+    elif attn_mask.is_floating_point():
+        scores = scores + attn_mask
+    else:
         raise TypeError(f"{op}: attn_mask is {attn_mask.dtype}: convert it with bool()")
-    scores = scores.where(attn_mask, -math.inf) if attn_mask.dtype == bool_ else scores + attn_mask
+    # The softmax of a row that is all -inf would be NaN, and so would its gradient. So such a row is zeroed twice.
     sees_a_key = (scores != -math.inf).any(-1, keepdim=True)
-    return dropout(scores.where(sees_a_key, 0).softmax(-1).where(sees_a_key, 0), dropout_p) @ value
+    weights = scores.where(sees_a_key, 0).softmax(-1)
+    return weights.where(sees_a_key, 0)

@@ -1,13 +1,22 @@
-"""Convolutions: lay every window out as a column, and multiply by the weights."""
+"""Convolutions by im2col: lay every window out as a column, and multiply by the weights."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from minigrad.core.layout import Shape
-from minigrad.nn.functional.geometry import Sizes, as_images, like_input, per_axis, planar, slide, spans
+from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_axis, slide, spans, with_two_axes
 from minigrad.ops.linalg.patches import Windows, fold, unfold
 from minigrad.tensor import Tensor
+
+
+class Margin(NamedTuple):
+    """The padding at the two ends of one axis."""
+
+    before: int
+    after: int
 
 
 def conv1d(
@@ -50,21 +59,28 @@ def convolve(
     op = f"conv{rank}d"
     images = as_images(op, input, rank)
     _check_weight(op, rank, weight, groups)
-    (batch, channels, *_), outputs = images.shape, len(weight)
-    _check_channels(op, input, weight, bias, channels, weight.shape[1] * groups, outputs)
+    batch, channels = images.shape[:2]
+    out_channels = len(weight)
+    _check_channels(op, input, weight, channels, wanted=weight.shape[1] * groups)
+    _check_bias(op, bias, out_channels)
 
-    size, kernel = input.shape[-rank:], weight.shape[2:]
-    stride, dilation = per_axis(op, "stride", stride, rank), per_axis(op, "dilation", dilation, rank)
-    before = tuple(first for first, _ in margins(op, padding, kernel, stride, dilation))
-    if padding == "same":  # An even kernel needs one more after the image than before it.
-        windows = planar(Windows(size, size, kernel, stride, before, dilation))
+    size = input.shape[-rank:]
+    kernel = weight.shape[2:]
+    stride = per_axis(op, "stride", stride, rank)
+    dilation = per_axis(op, "dilation", dilation, rank)
+    before = tuple(margin.before for margin in margins(op, padding, kernel, stride, dilation))
+    if padding == "same":  # `slide` pads both ends alike, but an even kernel needs one more at the far end.
+        windows = with_two_axes(Windows(size, size, kernel, stride, before, dilation))
     else:
         windows = slide(op, size, kernel, stride, before, dilation)
 
-    depth = math.prod(weight.shape[1:])
-    columns = unfold(images, windows=windows).reshape(batch, groups, depth, math.prod(windows.places))
-    result = (weight.reshape(groups, outputs // groups, depth) @ columns).reshape(batch, outputs, *windows.places)
-    return like_input(result if bias is None else result + bias.reshape(outputs, 1, 1), input, rank)
+    filter_size = math.prod(weight.shape[1:])
+    columns = unfold(images, windows=windows).reshape(batch, groups, filter_size, math.prod(windows.places))
+    filters = weight.reshape(groups, out_channels // groups, filter_size)
+    result = (filters @ columns).reshape(batch, out_channels, *windows.places)
+    if bias is not None:
+        result = result + bias.reshape(out_channels, 1, 1)
+    return from_images(result, input, rank)
 
 
 def conv_transpose2d(
@@ -79,36 +95,55 @@ def conv_transpose2d(
 ) -> Tensor:
     """The transpose of `conv2d`: each pixel stamps the filters (channels, outputs / groups, rows, columns)."""
     op = "conv_transpose2d"
-    images = as_images(op, input, 2)
-    _check_weight(op, 2, weight, groups)
-    (batch, channels, *places), outputs, kernel = images.shape, weight.shape[1] * groups, weight.shape[2:]
-    _check_channels(op, input, weight, bias, channels, len(weight), outputs)
+    rank = 2
+    images = as_images(op, input, rank)
+    _check_weight(op, rank, weight, groups)
+    batch, channels, height, width = images.shape
+    out_channels = weight.shape[1] * groups
+    _check_channels(op, input, weight, channels, wanted=len(weight))
+    _check_bias(op, bias, out_channels)
 
-    stride, dilation = per_axis(op, "stride", stride, 2), per_axis(op, "dilation", dilation, 2)
-    padding, extra = per_axis(op, "padding", padding, 2, 0), per_axis(op, "output_padding", output_padding, 2, 0)
-    if any(more >= max(step, gap) for more, step, gap in zip(extra, stride, dilation, strict=True)):
-        raise RuntimeError(f"{op}: output_padding {extra} must be below the stride {stride} or dilation {dilation}")
-    axes = zip(places, stride, spans(kernel, dilation), padding, extra, strict=True)
-    size = tuple((count - 1) * step + span - 2 * margin + more for count, step, span, margin, more in axes)
-    if min(*size, *places) < 1:
+    kernel = weight.shape[2:]
+    stride = per_axis(op, "stride", stride, rank)
+    dilation = per_axis(op, "dilation", dilation, rank)
+    padding = per_axis(op, "padding", padding, rank, least=0)
+    output_padding = per_axis(op, "output_padding", output_padding, rank, least=0)
+    if any(extra >= max(step, gap) for extra, step, gap in zip(output_padding, stride, dilation, strict=True)):
+        raise RuntimeError(
+            f"{op}: output_padding {output_padding} must be below the stride {stride} or dilation {dilation}"
+        )
+    smallest = transposed_size((height, width), kernel, stride, padding, dilation)
+    size = tuple(length + extra for length, extra in zip(smallest, output_padding, strict=True))
+    if min(*size, height, width) < 1:
         raise RuntimeError(f"{op}: the input {input.shape} leaves an output of {size}: use less padding")
 
+    # Each pixel of the input makes one window of the output, and `fold` adds up the windows where they overlap.
     filters = weight.reshape(groups, channels // groups, math.prod(weight.shape[1:])).mT
-    stamps = filters @ images.reshape(batch, groups, channels // groups, math.prod(places))
-    windows = Windows(size, tuple(places), kernel, stride, padding, dilation)
-    result = fold(stamps.reshape(batch, outputs, math.prod(kernel), *places), windows=windows)
-    return like_input(result if bias is None else result + bias.reshape(outputs, 1, 1), input, 2)
+    columns = filters @ images.reshape(batch, groups, channels // groups, height * width)
+    windows = Windows(size, (height, width), kernel, stride, padding, dilation)
+    result = fold(columns.reshape(batch, out_channels, math.prod(kernel), height, width), windows=windows)
+    if bias is not None:
+        result = result + bias.reshape(out_channels, 1, 1)
+    return from_images(result, input, rank)
 
 
-def margins(op: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape) -> list[tuple[int, int]]:
+def transposed_size(size: Sequence[int], kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> list[int]:
+    """The size of a transposed convolution's output, before `output_padding` is added."""
+    axes = zip(size, stride, spans(kernel, dilation), padding, strict=True)
+    return [(length - 1) * step + span - 2 * margin for length, step, span, margin in axes]
+
+
+def margins(op: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape) -> list[Margin]:
     """The padding before and after each axis. "valid" is none, and "same" keeps the size."""
     if not isinstance(padding, str):
-        return [(margin, margin) for margin in per_axis(op, "padding", padding, len(kernel), least=0)]
-    if padding not in ("same", "valid"):
+        return [Margin(amount, amount) for amount in per_axis(op, "padding", padding, len(kernel), least=0)]
+    if padding == "valid":
+        return [Margin(0, 0)] * len(kernel)
+    if padding != "same":
         raise ValueError(f'{op}: padding is {padding!r}: give integers, "same" or "valid"')
-    if padding == "same" and max(stride) > 1:
+    if max(stride) > 1:
         raise ValueError(f'{op}: padding "same" cannot keep the size with stride {stride}: give integers')
-    return [((span - 1) // 2, span // 2) if padding == "same" else (0, 0) for span in spans(kernel, dilation)]
+    return [Margin((span - 1) // 2, span // 2) for span in spans(kernel, dilation)]
 
 
 def _check_weight(op: str, rank: int, weight: Tensor, groups: int) -> None:
@@ -118,12 +153,13 @@ def _check_weight(op: str, rank: int, weight: Tensor, groups: int) -> None:
         raise RuntimeError(f"{op}: the weight {weight.shape} cannot be split into {groups} groups")
 
 
-def _check_channels(
-    op: str, input: Tensor, weight: Tensor, bias: Tensor | None, channels: int, wanted: int, outputs: int
-) -> None:
+def _check_channels(op: str, input: Tensor, weight: Tensor, channels: int, wanted: int) -> None:
     if channels != wanted:
         raise RuntimeError(
             f"{op}: the input {input.shape} has {channels} channels, but the weight {weight.shape} needs {wanted}"
         )
-    if bias is not None and bias.shape != (outputs,):
-        raise RuntimeError(f"{op}: the bias is {bias.shape}: give one for each of the {outputs} output channels")
+
+
+def _check_bias(op: str, bias: Tensor | None, out_channels: int) -> None:
+    if bias is not None and bias.shape != (out_channels,):
+        raise RuntimeError(f"{op}: the bias is {bias.shape}: give one for each of the {out_channels} output channels")

@@ -1,10 +1,14 @@
-"""From PyTorch's arguments to sliding windows. A signal is an image with one row, so one geometry serves both."""
+"""From PyTorch's arguments to the sliding windows of convolutions and pooling.
+
+`rank` is the number of axes that a window slides along: 1 for a signal, and 2 for an image. A signal is treated as an
+image with one row, so one geometry serves both. A "tap" is one position within a window.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from minigrad.core.layout import Shape, as_ints
+from minigrad.core.layout import Shape, as_ints, ceil_div
 from minigrad.ops.linalg.patches import Windows
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
@@ -32,18 +36,24 @@ def as_images(op: str, input: Tensor, rank: int) -> Tensor:
     return batch if rank == 2 else batch.unsqueeze(2)
 
 
-def like_input(images: Tensor, input: Tensor, rank: int) -> Tensor:
+def from_images(images: Tensor, input: Tensor, rank: int) -> Tensor:
     """Take away the dimensions that `as_images` added to `input`."""
     batch = images if rank == 2 else images.squeeze(2)
     return batch if input.ndim == rank + 2 else batch.squeeze(0)
 
 
-def planar(windows: Windows) -> Windows:
-    """The same windows with two axes, if they have one."""
+def with_two_axes(windows: Windows) -> Windows:
+    """Windows over a signal, as windows over an image with one row. Those over an image are returned as they are."""
     if len(windows.size) == 2:
         return windows
-    one_row = Windows(size=(1,), places=(1,), kernel=(1,), stride=(1,), padding=(0,), dilation=(1,))
-    return Windows(*[vertical + horizontal for vertical, horizontal in zip(one_row, windows, strict=True)])
+    return Windows(
+        size=(1, *windows.size),
+        places=(1, *windows.places),
+        kernel=(1, *windows.kernel),
+        stride=(1, *windows.stride),
+        padding=(0, *windows.padding),
+        dilation=(1, *windows.dilation),
+    )
 
 
 def spans(kernel: Shape, dilation: Shape) -> Shape:
@@ -57,13 +67,18 @@ def slide(
     """The windows that fit in a padded image. With `ceil_mode`, the last may hang over its end."""
     places = []
     for length, span, step, margin in zip(size, spans(kernel, dilation), stride, padding, strict=True):
-        count = (length + 2 * margin - span + (step - 1 if ceil_mode else 0)) // step + 1
-        if ceil_mode and (count - 1) * step >= length + margin:
-            count -= 1  # It would begin after the image.
+        room = length + 2 * margin - span  # How far the first window can move.
+        if ceil_mode:
+            count = ceil_div(room, step) + 1
+            last_start = (count - 1) * step - margin
+            if last_start >= length:  # That window would hold nothing of the image.
+                count -= 1
+        else:
+            count = room // step + 1
         places.append(count)
     if min(*places, *size) < 1:
         raise RuntimeError(
             f"{op}: a window of {spans(kernel, dilation)} does not fit in an input of {size} with padding {padding}: "
             "use a smaller kernel or more padding"
         )
-    return planar(Windows(size, tuple(places), kernel, stride, padding, dilation))
+    return with_two_axes(Windows(size, tuple(places), kernel, stride, padding, dilation))

@@ -14,19 +14,22 @@ from minigrad.tensor import Tensor
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The squared difference."""
-    return reduced("mse_loss", _difference("mse_loss", input, target).square(), reduction)
+    difference = _difference("mse_loss", input, target)
+    return apply_reduction("mse_loss", difference.square(), reduction)
 
 
 def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """The absolute difference."""
-    return reduced("l1_loss", _difference("l1_loss", input, target).abs(), reduction)
+    difference = _difference("l1_loss", input, target)
+    return apply_reduction("l1_loss", difference.abs(), reduction)
 
 
 def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """Half the squared difference up to `delta`, and a straight line from there."""
     if not delta > 0:
         raise RuntimeError(f"huber_loss: delta is {delta}: it must be positive")
-    return reduced("huber_loss", ops.huber(_difference("huber_loss", input, target), delta=delta), reduction)
+    difference = _difference("huber_loss", input, target)
+    return apply_reduction("huber_loss", ops.huber(difference, delta=delta), reduction)
 
 
 def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
@@ -34,16 +37,22 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", be
     if not beta >= 0:
         raise RuntimeError(f"smooth_l1_loss: beta is {beta}: it cannot be negative")
     difference = _difference("smooth_l1_loss", input, target)
-    return reduced("smooth_l1_loss", ops.huber(difference, delta=beta) / beta if beta else difference.abs(), reduction)
+    losses = difference.abs() if beta == 0 else ops.huber(difference, delta=beta) / beta
+    return apply_reduction("smooth_l1_loss", losses, reduction)
 
 
 def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """target * (log(target) - input), for log-probabilities `input`. "batchmean" gives the textbook divergence."""
     require_tensors("kl_div", input, target)
-    losses = target.exp() * (target - input) if log_target else target * (target.where(target != 0, 1).log() - input)
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        logarithm = target.where(target != 0, 1).log()  # A target of 0 must give 0, but 0 * log(0) is NaN.
+        losses = target * (logarithm - input)
     if reduction == "batchmean":
-        return losses.sum() / (len(input) if input.ndim else 1)
-    return reduced("kl_div", losses, reduction)
+        batch_size = len(input) if input.ndim else 1
+        return losses.sum() / batch_size
+    return apply_reduction("kl_div", losses, reduction)
 
 
 def binary_cross_entropy(
@@ -55,7 +64,9 @@ def binary_cross_entropy(
     is_valid = (input >= 0) & (input <= 1) & (target >= 0) & (target <= 1)
     forbid(~is_valid, f"{op}: input and target must be between 0 and 1: for logits, use {op}_with_logits")
     losses = ops.binary_cross_entropy(input, target)
-    return reduced(op, losses if weight is None else losses * weight, reduction)
+    if weight is not None:
+        losses = losses * weight
+    return apply_reduction(op, losses, reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -73,7 +84,9 @@ def binary_cross_entropy_with_logits(
         losses = ops.binary_cross_entropy_with_logits(input, target)
     else:
         losses = (target - 1) * logsigmoid(-input) - pos_weight * target * logsigmoid(input)
-    return reduced(op, losses if weight is None else losses * weight, reduction)
+    if weight is not None:
+        losses = losses * weight
+    return apply_reduction(op, losses, reduction)
 
 
 def _check_binary(op: str, input: Tensor, target: Tensor, *weights: Tensor | None) -> None:
@@ -104,8 +117,12 @@ def require_tensors(op: str, input: object, target: object) -> None:
         raise TypeError(f"{op}: input and target must be tensors, not {kinds}: use minigrad.tensor()")
 
 
-def reduced(op: str, losses: Tensor, reduction: str) -> Tensor:
+def apply_reduction(op: str, losses: Tensor, reduction: str) -> Tensor:
     """The mean of the losses, their sum, or the losses themselves."""
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f'{op}: reduction is {reduction!r}: give "mean", "sum" or "none"')
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+    if reduction == "mean":
+        return losses.mean()
+    if reduction == "sum":
+        return losses.sum()
+    if reduction == "none":
+        return losses
+    raise ValueError(f'{op}: reduction is {reduction!r}: give "mean", "sum" or "none"')

@@ -1,4 +1,4 @@
-"""Bringing numbers to a standard scale."""
+"""Normalization: scaling to unit norm, layer norm and batch norm."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`."""
     shape = broadcast("cosine_similarity", x1.shape, x2.shape)
-    return (normalize(x1.expand(shape), 2, dim, eps) * normalize(x2.expand(shape), 2, dim, eps)).sum(dim)
+    unit1 = normalize(x1.expand(shape), 2, dim, eps)
+    unit2 = normalize(x2.expand(shape), 2, dim, eps)
+    return (unit1 * unit2).sum(dim)
 
 
 def layer_norm(
@@ -32,10 +34,14 @@ def layer_norm(
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(f"layer_norm: the input {input.shape} must end in normalized_shape {shape}")
     _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
-    _, centered, variance = _moments(input, tuple(range(-len(shape), 0)))
+    last_dims = tuple(range(-len(shape), 0))
+    _, centered, variance = _moments(input, last_dims)
     result = centered * (variance + eps).rsqrt()
-    result = result if weight is None else result * weight
-    return result if bias is None else result + bias
+    if weight is not None:
+        result = result * weight
+    if bias is not None:
+        result = result + bias
+    return result
 
 
 def batch_norm(
@@ -57,30 +63,40 @@ def batch_norm(
     channels = input.shape[1]
     _check_shapes("batch_norm", input, (channels,), running_mean=running_mean, running_var=running_var)
     _check_shapes("batch_norm", input, (channels,), weight=weight, bias=bias)
-    column = (channels,) + (1,) * (input.ndim - 2)
+    per_channel = (channels,) + (1,) * (input.ndim - 2)  # The shape in which a vector broadcasts along the channels.
 
     if training:
         count = input.numel() // max(channels, 1)
         if count == 1:
             raise ValueError(f"batch_norm: shape {input.shape} has one value per channel: give more, or call eval()")
-        mean, centered, variance = _moments(input, (0, *range(2, input.ndim)))
+        other_dims = (0, *range(2, input.ndim))
+        mean, centered, variance = _moments(input, other_dims)
         with no_grad():
-            if running_mean is not None and count:
+            if running_mean is not None and count > 0:
                 running_mean.lerp_(mean.reshape(channels), momentum)
-            if running_var is not None and count:
-                running_var.lerp_(variance.reshape(channels) * (count / (count - 1)), momentum)
+            if running_var is not None and count > 0:
+                unbiased_variance = variance.reshape(channels) * (count / (count - 1))
+                running_var.lerp_(unbiased_variance, momentum)
     elif running_mean is None or running_var is None:
         raise RuntimeError("batch_norm: there are no running statistics to use: give both, or pass training=True")
     else:
-        centered, variance = input - running_mean.reshape(column), running_var.reshape(column)
+        centered = input - running_mean.reshape(per_channel)
+        variance = running_var.reshape(per_channel)
 
     scale = (variance + eps).rsqrt()
-    result = centered * (scale if weight is None else scale * weight.reshape(column))
-    return result if bias is None else result + bias.reshape(column)
+    if weight is not None:
+        scale = scale * weight.reshape(per_channel)
+    result = centered * scale
+    if bias is not None:
+        result = result + bias.reshape(per_channel)
+    return result
 
 
 def _moments(input: Tensor, dims: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the input less it, and the biased variance. Centring first keeps a large mean from drowning it."""
+    """The mean, the input minus the mean, and the biased variance.
+
+    The shorter formula mean(x²) - mean(x)² would lose the variance to rounding when the mean is large.
+    """
     mean = input.mean(dims, keepdim=True)
     centered = input - mean
     return mean, centered, centered.square().mean(dims, keepdim=True)

@@ -24,33 +24,55 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if value and mode != "constant":
         raise RuntimeError(f'pad: the mode {mode!r} takes no value: use "constant"')
     result = input
-    for back, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True)):
+    for pair in range(len(amounts) // 2):
+        dim = input.ndim - 1 - pair
+        before = amounts[2 * pair]
+        after = amounts[2 * pair + 1]
         if before or after:
-            result = _pad_along(result, input.ndim - 1 - back, before, after, mode, value or 0)
+            result = _pad_along(result, dim, before, after, mode, value or 0)
     return input.clone() if result is input else result
 
 
 def _pad_along(x: Tensor, dim: int, before: int, after: int, mode: str, value: float) -> Tensor:
+    cropped = _crop(x, dim, max(-before, 0), max(-after, 0))
+    source = cropped if mode == "circular" else x  # Only wrapping around ignores the elements that were cropped.
+    _check_width(source.shape[dim], max(before, after), mode)
+    parts = [cropped]
+    if before > 0:
+        parts.insert(0, _border(source, dim, before, mode, value, at_start=True))
+    if after > 0:
+        parts.append(_border(source, dim, after, mode, value, at_start=False))
+    return cat(parts, dim)
+
+
+def _crop(x: Tensor, dim: int, from_start: int, from_end: int) -> Tensor:
     size = x.shape[dim]
-    start, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
-    if kept < 0:
-        raise RuntimeError(f"pad: cannot crop {size - kept} elements from a dimension of size {size}")
-    middle = x.narrow(dim, start, kept)
-    if mode == "circular":
-        x, size = middle, kept
-    widest = max(before, after)
-    if mode != "constant" and widest > 0 and size < {"reflect": widest + 1, "circular": widest, "replicate": 1}[mode]:
-        raise RuntimeError(f"pad: a dimension of size {size} is too short for {widest} elements of {mode!r} padding")
+    removed = from_start + from_end
+    if removed > size:
+        raise RuntimeError(f"pad: cannot crop {removed} elements from a dimension of size {size}")
+    return x.narrow(dim, from_start, size - removed)
 
-    def margin(width: int, is_before: bool) -> list[Tensor]:
-        if width <= 0:
-            return []
-        if mode == "constant":
-            return [x.new_full(replaced(x.shape, dim, width), value)]
-        if mode == "replicate":
-            return [x.narrow(dim, 0 if is_before else size - 1, 1).expand(replaced(x.shape, dim, width))]
-        if mode == "reflect":
-            return [x.narrow(dim, 1 if is_before else size - 1 - width, width).flip(dim)]
-        return [x.narrow(dim, size - width if is_before else 0, width)]
 
-    return cat([*margin(before, True), middle, *margin(after, False)], dim)
+def _check_width(size: int, width: int, mode: str) -> None:
+    """Raise unless a dimension of this size has the elements that `width` of padding copies."""
+    if mode == "constant" or width <= 0:
+        return
+    needed = {"reflect": width + 1, "circular": width, "replicate": 1}
+    if size < needed[mode]:
+        raise RuntimeError(f"pad: a dimension of size {size} is too short for {width} elements of {mode!r} padding")
+
+
+def _border(x: Tensor, dim: int, width: int, mode: str, value: float, *, at_start: bool) -> Tensor:
+    """The `width` entries to add at the start or the end of `dim`."""
+    size = x.shape[dim]
+    shape = replaced(x.shape, dim, width)
+    if mode == "constant":
+        return x.new_full(shape, value)
+    if mode == "replicate":
+        edge = 0 if at_start else size - 1
+        return x.narrow(dim, edge, 1).expand(shape)
+    if mode == "reflect":
+        first = 1 if at_start else size - 1 - width
+        return x.narrow(dim, first, width).flip(dim)
+    first = size - width if at_start else 0  # "circular" copies from the opposite end.
+    return x.narrow(dim, first, width)

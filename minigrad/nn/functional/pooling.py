@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.dtypes import Array
-from minigrad.nn.functional.geometry import Sizes, as_images, like_input, per_axis, slide
+from minigrad.core.layout import ceil_div
+from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_axis, slide
 from minigrad.ops.creation import positions
 from minigrad.ops.linalg.patches import Windows, unfold
 from minigrad.ops.shape.arrange import stack
@@ -75,27 +76,48 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
 def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
     """Average (batch, channels, height, width) down to a given size. None keeps an axis as it is."""
     if isinstance(output_size, Sequence) and len(output_size) == 2:
-        output_size = [input.size(axis - 2) if size is None else size for axis, size in enumerate(output_size)]
+        height, width = output_size
+        output_size = [input.size(-2) if height is None else height, input.size(-1) if width is None else width]
     return _adaptive_avg_pool(2, input, output_size)
 
 
 def _windows(
-    op: str, rank: int, input: Tensor, kernel: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil: bool
+    op: str,
+    rank: int,
+    input: Tensor,
+    kernel: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
 ) -> Windows:
-    kernel, padding = per_axis(op, "kernel_size", kernel, rank), per_axis(op, "padding", padding, rank, least=0)
+    kernel = per_axis(op, "kernel_size", kernel, rank)
+    padding = per_axis(op, "padding", padding, rank, least=0)
     if any(margin > taps // 2 for margin, taps in zip(padding, kernel, strict=True)):
         raise RuntimeError(f"{op}: padding {padding} must be at most half of the kernel size {kernel}")
     stride = kernel if stride is None else per_axis(op, "stride", stride, rank)
-    return slide(op, input.shape[-rank:], kernel, stride, padding, per_axis(op, "dilation", dilation, rank), ceil)
+    dilation = per_axis(op, "dilation", dilation, rank)
+    return slide(op, input.shape[-rank:], kernel, stride, padding, dilation, ceil_mode)
 
 
-def _taps(images: Tensor, windows: Windows, fill: float) -> Tensor:
-    """What `unfold` gives. Windows that just tile the image need only a transposition, whose gradient is cheaper."""
-    (batch, channels, *_), (rows, columns), (high, wide) = images.shape, windows.places, windows.kernel
-    tiles = Windows((rows * high, columns * wide), (rows, columns), (high, wide), (high, wide), (0, 0), (1, 1))
-    if windows != tiles:
+def _unfold_windows(images: Tensor, windows: Windows, fill: float) -> Tensor:
+    """The windows as (batch, channels, taps, rows, columns), with `fill` for the taps that lie outside the image."""
+    rows, columns = windows.places
+    kernel_height, kernel_width = windows.kernel
+    tiling = Windows(
+        size=(rows * kernel_height, columns * kernel_width),
+        places=windows.places,
+        kernel=windows.kernel,
+        stride=windows.kernel,
+        padding=(0, 0),
+        dilation=(1, 1),
+    )
+    if windows != tiling:
         return unfold(images, windows=windows, fill=fill)
-    return images.reshape(batch, channels, rows, high, columns, wide).permute(0, 1, 3, 5, 2, 4).flatten(2, 3)
+    # Windows that exactly tile the image need only a transposition, whose gradient is cheaper than unfold's.
+    batch, channels = images.shape[:2]
+    tiles = images.reshape(batch, channels, rows, kernel_height, columns, kernel_width)
+    return tiles.permute(0, 1, 3, 5, 2, 4).flatten(2, 3)
 
 
 def max_pool(
@@ -112,16 +134,26 @@ def max_pool(
     op = f"max_pool{rank}d"
     images = as_images(op, input, rank)
     windows = _windows(op, rank, input, kernel, stride, padding, dilation, ceil_mode)
-    values, taps = _taps(images, windows, -math.inf).max(2)
+    values, taps = _unfold_windows(images, windows, fill=-math.inf).max(dim=2)
     if not return_indices:
-        return like_input(values, input, rank)
+        return from_images(values, input, rank)
+    return from_images(values, input, rank), from_images(_flat_indices(taps, windows), input, rank)
 
-    def coordinate(axis: int, tap: Tensor) -> Tensor:
-        starts = positions(tap, windows.places[axis], 1 - axis) * windows.stride[axis] - windows.padding[axis]
-        return (starts + tap * windows.dilation[axis]).clamp_min(0)
 
-    indices = coordinate(0, taps // windows.kernel[1]) * windows.size[1] + coordinate(1, taps % windows.kernel[1])
-    return like_input(values, input, rank), like_input(indices, input, rank)
+def _flat_indices(taps: Tensor, windows: Windows) -> Tensor:
+    """Given one tap of each window, its position in the flattened image."""
+
+    def coordinate(axis: int, offset: Tensor) -> Tensor:
+        window_numbers = positions(offset, windows.places[axis], trailing=1 - axis)
+        starts = window_numbers * windows.stride[axis] - windows.padding[axis]
+        # In a window that is all -inf, the first tap wins, and that may lie in the padding.
+        return (starts + offset * windows.dilation[axis]).clamp_min(0)
+
+    _, kernel_width = windows.kernel
+    _, image_width = windows.size
+    row = coordinate(0, taps // kernel_width)
+    column = coordinate(1, taps % kernel_width)
+    return row * image_width + column
 
 
 def _avg_pool(
@@ -132,34 +164,45 @@ def _avg_pool(
     padding: Sizes,
     ceil_mode: bool,
     count_include_pad: bool,
-    divisor: int | None,
+    divisor_override: int | None,
 ) -> Tensor:
     op = f"avg_pool{rank}d"
-    if divisor == 0:
+    if divisor_override == 0:
         raise RuntimeError(f"{op}: divisor_override cannot be 0")
     images = as_images(op, input, rank)
-    windows = _windows(op, rank, input, kernel, stride, padding, 1, ceil_mode)
-    totals = _taps(images, windows, 0.0).sum(2)
-    return like_input(totals / (divisor or totals.new_tensor(_counts(windows, count_include_pad))), input, rank)
+    windows = _windows(op, rank, input, kernel, stride, padding, dilation=1, ceil_mode=ceil_mode)
+    totals = _unfold_windows(images, windows, fill=0.0).sum(dim=2)
+    if divisor_override:
+        return from_images(totals / divisor_override, input, rank)
+    counts = np.outer(_tap_counts(windows, 0, count_include_pad), _tap_counts(windows, 1, count_include_pad))
+    return from_images(totals / totals.new_tensor(counts), input, rank)
 
 
-def _counts(windows: Windows, include_padding: bool) -> Array:
-    """How many taps of each window lie in the image, or in the padded image."""
-    counts = []
-    for size, places, taps, stride, padding, _ in zip(*windows, strict=True):
-        starts, margin = np.arange(places) * stride - padding, padding if include_padding else 0
-        counts.append(np.minimum(starts + taps, size + margin) - np.maximum(starts, -margin))
-    return np.outer(counts[0], counts[1])
+def _tap_counts(windows: Windows, axis: int, include_padding: bool) -> Array:
+    """How many taps of each window along `axis` lie in the image, or in the padded image."""
+    starts = np.arange(windows.places[axis]) * windows.stride[axis] - windows.padding[axis]
+    stops = starts + windows.kernel[axis]
+    margin = windows.padding[axis] if include_padding else 0
+    return np.asarray(np.minimum(stops, windows.size[axis] + margin) - np.maximum(starts, -margin))
 
 
 def _adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     op = f"adaptive_avg_pool{rank}d"
     result = as_images(op, input, rank)
-    for dim, count in enumerate(per_axis(op, "output_size", output_size, rank), start=4 - rank):
-        size = result.shape[dim]
-        if size % count == 0:
-            result = result.unflatten(dim, (count, size // count)).mean(dim + 1)
-        else:  # The bins overlap, and differ in size.
-            bins = [(n * size // count, math.ceil((n + 1) * size / count)) for n in range(count)]
-            result = stack([result.narrow(dim, start, stop - start).mean(dim) for start, stop in bins], dim)
-    return like_input(result, input, rank)
+    bin_counts = per_axis(op, "output_size", output_size, rank)
+    for dim, count in enumerate(bin_counts, start=result.ndim - rank):
+        result = _average_bins(result, dim, count)
+    return from_images(result, input, rank)
+
+
+def _average_bins(x: Tensor, dim: int, count: int) -> Tensor:
+    """Divide `dim` into `count` bins, and take the mean of each."""
+    size = x.shape[dim]
+    if size % count == 0:
+        return x.unflatten(dim, (count, size // count)).mean(dim + 1)
+    means = []
+    for index in range(count):  # These bins overlap, and may differ in size.
+        start = index * size // count
+        stop = ceil_div((index + 1) * size, count)
+        means.append(x.narrow(dim, start, stop - start).mean(dim))
+    return stack(means, dim)
