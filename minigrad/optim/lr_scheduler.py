@@ -16,7 +16,7 @@ __all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "Mul
 
 
 class LRScheduler:
-    """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs` or the present rates."""
+    """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs` or the current rates."""
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         name = type(self).__name__
@@ -24,7 +24,8 @@ class LRScheduler:
             raise TypeError(f"{name}: got a {type(optimizer).__name__}: pass an optimizer")
         if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
             raise KeyError(f"{name}: resuming needs 'initial_lr' in every group: load the optimizer's state first")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.optimizer = optimizer
+        self.last_epoch = last_epoch
         self.base_lrs = [float(group.setdefault("initial_lr", group["lr"])) for group in optimizer.param_groups]
         self._step_count = 0
         self.step()
@@ -53,15 +54,15 @@ class LRScheduler:
         live(advance, vars(self), *self.optimizer.param_groups)
 
     def state_dict(self) -> dict[str, Any]:
-        """Everything but the optimizer."""
+        """All the attributes except the optimizer."""
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from what `state_dict` returned. The present rates are part of the optimizer's state."""
+        """Resume from what `state_dict` returned. The current rates are restored with the optimizer's state."""
         vars(self).update(copy.deepcopy(dict(state_dict)))
 
     def _rates_times(self, factor: float) -> list[float]:
-        """Scaling the present rates lets schedules be combined, and keeps a change made by hand."""
+        """The current rates times `factor`. Starting from these lets schedules combine, and keeps a manual change."""
         return [group["lr"] * factor for group in self.optimizer.param_groups]
 
 
@@ -71,12 +72,14 @@ class StepLR(LRScheduler):
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         if step_size < 1:
             raise ValueError(f"StepLR: step_size is {step_size}: give a number of epochs, 1 or more")
-        self.step_size, self.gamma = step_size, gamma
+        self.step_size = step_size
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         """The rates for `last_epoch`."""
-        return self._rates_times(self.gamma if self.last_epoch and self.last_epoch % self.step_size == 0 else 1)
+        is_due = self.last_epoch != 0 and self.last_epoch % self.step_size == 0
+        return self._rates_times(self.gamma if is_due else 1)
 
 
 class MultiStepLR(LRScheduler):
@@ -85,7 +88,8 @@ class MultiStepLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        self.milestones, self.gamma = list(milestones), gamma
+        self.milestones = list(milestones)
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -102,7 +106,8 @@ class ExponentialLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         """The rates for `last_epoch`."""
-        return self._rates_times(self.gamma if self._step_count > 1 else 1)
+        is_first_step = self._step_count <= 1  # The constructor takes that one.
+        return self._rates_times(1 if is_first_step else self.gamma)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -111,7 +116,8 @@ class CosineAnnealingLR(LRScheduler):
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:  # noqa: N803
         if T_max <= 0:
             raise ValueError(f"CosineAnnealingLR: T_max is {T_max}: give a number of epochs, 1 or more")
-        self.T_max, self.eta_min = T_max, eta_min
+        self.T_max = T_max
+        self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -119,10 +125,16 @@ class CosineAnnealingLR(LRScheduler):
         rates = self._rates_times(1)
         if self._step_count == 1:
             return rates
-        before, now = ((1 + math.cos(math.pi * (self.last_epoch - ago) / self.T_max)) / 2 for ago in (1, 0))
+        before = _cosine_factor(self.last_epoch - 1, self.T_max)
+        now = _cosine_factor(self.last_epoch, self.T_max)
         if before == 0:  # At the bottom of the wave there is nothing left to scale.
             return [rate + (base - self.eta_min) * now for rate, base in zip(rates, self.base_lrs, strict=False)]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in rates]
+
+
+def _cosine_factor(epoch: int, half_period: int) -> float:
+    """A wave that falls from 1 at epoch 0, to 0 at `half_period`."""
+    return (1 + math.cos(math.pi * epoch / half_period)) / 2
 
 
 class LambdaLR(LRScheduler):
@@ -146,11 +158,14 @@ class LambdaLR(LRScheduler):
 
     def state_dict(self) -> dict[str, Any]:
         """Functions are not saved, but the attributes of callable objects are."""
-        attributes = [None if inspect.isroutine(f) else dict(getattr(f, "__dict__", {})) for f in self.lr_lambdas]
+        attributes = [
+            None if inspect.isroutine(function) else dict(getattr(function, "__dict__", {}))
+            for function in self.lr_lambdas
+        ]
         return super().state_dict() | {"lr_lambdas": attributes}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from what `state_dict` returned, with the functions that this scheduler was given."""
+        """Resume from what `state_dict` returned, with the functions that this scheduler was given."""
         for function, attributes in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=True):
             if attributes:
                 vars(function).update(attributes)

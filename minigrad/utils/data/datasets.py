@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.ops.random import Generator
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
-from minigrad.utils.data.samplers import Item, host_random
+from minigrad.utils.data.samplers import Item, numpy_generator
 
 
 class Dataset(Generic[Item]):
@@ -34,8 +34,9 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     def __init__(self, *tensors: Tensor) -> None:
         if not tensors or not all(map(is_tensor, tensors)):
             raise TypeError("TensorDataset: give one or more tensors: convert arrays with minigrad.tensor()")
-        if len(set(map(len, tensors))) > 1:
-            raise ValueError(f"TensorDataset: the tensors have {list(map(len, tensors))} rows: give each as many")
+        lengths = [len(tensor) for tensor in tensors]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"TensorDataset: the tensors have {lengths} rows: give each as many")
         self.tensors = tensors
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
@@ -53,7 +54,9 @@ class Subset(Dataset[Item]):
         self.indices: Sequence[int] = indices.tolist() if is_tensor(indices) else indices
 
     def __getitem__(self, index: Any) -> Item:
-        return self.dataset[[self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]]
+        if isinstance(index, list):
+            return self.dataset[[self.indices[i] for i in index]]
+        return self.dataset[self.indices[index]]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -62,13 +65,16 @@ class Subset(Dataset[Item]):
 def random_split(
     dataset: Dataset[Item], lengths: Sequence[float], generator: Generator | None = None
 ) -> list[Subset[Item]]:
-    """Deal the samples at random into subsets. `lengths` are counts, or fractions that add up to 1."""
-    total, counts = len(dataset), list(lengths)  # type: ignore[arg-type]
+    """Split the samples at random into subsets. `lengths` are counts, or fractions that add up to 1."""
+    total = len(dataset)  # type: ignore[arg-type]
+    counts = list(lengths)
     if math.isclose(sum(lengths), 1):
         counts = [math.floor(total * fraction) for fraction in lengths]
-        for spare in range(total - int(sum(counts))):
-            counts[spare % len(counts)] += 1
-    if sum(counts) != total or any(count < 0 or count % 1 for count in counts):
+        left_over = total - int(sum(counts))
+        for turn in range(left_over):
+            counts[turn % len(counts)] += 1
+    if sum(counts) != total or any(count < 0 or count % 1 != 0 for count in counts):
         raise ValueError(f"random_split: lengths is {lengths}: give counts that add up to {total}, or fractions of 1")
-    parts = np.split(host_random(generator).permutation(total), np.cumsum(counts, dtype=int)[:-1])
-    return [Subset(dataset, part.tolist()) for part in parts]
+    shuffled = numpy_generator(generator).permutation(total)
+    boundaries = np.cumsum(counts, dtype=int)[:-1]
+    return [Subset(dataset, part.tolist()) for part in np.split(shuffled, boundaries)]

@@ -37,17 +37,17 @@ class DataLoader(Generic[Item]):
         *,
         generator: Generator | None = None,
     ) -> None:
-        orders = bool(shuffle) + (sampler is not None) + (batch_sampler is not None)
-        if orders > 1:
+        sets_order = [bool(shuffle), sampler is not None, batch_sampler is not None]
+        if sets_order.count(True) > 1:
             raise ValueError("DataLoader: shuffle, sampler and batch_sampler each set the order: give only one")
-        if orders and isinstance(dataset, IterableDataset):
+        if any(sets_order) and isinstance(dataset, IterableDataset):
             raise ValueError("DataLoader: an IterableDataset sets its own order: give no shuffle and no sampler")
         if batch_sampler is not None and batch_size != 1:
             raise ValueError("DataLoader: a batch_sampler makes its own batches: give no batch_size")
         if drop_last and (batch_size is None or batch_sampler is not None):
             raise ValueError("DataLoader: drop_last needs a batch_size")
 
-        source: Any = dataset
+        source: Any = dataset  # The samplers want a __len__, which Dataset leaves to its subclasses.
         if sampler is None:
             sampler = RandomSampler(source, generator=generator) if shuffle else SequentialSampler(source)
         if batch_sampler is not None:
@@ -55,11 +55,16 @@ class DataLoader(Generic[Item]):
         elif batch_size is not None:
             check_count("DataLoader", "batch_size", batch_size)
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
-        self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
-        self.sampler, self.batch_sampler, self.generator = sampler, batch_sampler, generator
-        default = _as_tensors if batch_sampler is None else default_collate
-        self.collate_fn: Callable[[Any], Any] = collate_fn or default
-        self.num_workers, self.pin_memory = num_workers, pin_memory
+        self.dataset = dataset
+        self.batch_size = batch_size
+        self.drop_last = drop_last
+        self.sampler = sampler
+        self.batch_sampler = batch_sampler
+        self.generator = generator
+        default_collate_fn = _as_tensors if batch_sampler is None else default_collate
+        self.collate_fn: Callable[[Any], Any] = collate_fn or default_collate_fn
+        self.num_workers = num_workers
+        self.pin_memory = pin_memory
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.dataset, IterableDataset):
@@ -70,18 +75,24 @@ class DataLoader(Generic[Item]):
         return (self._batch(list(indices)) for indices in self.batch_sampler)
 
     def __len__(self) -> int:
-        return len(self.sampler if self.batch_sampler is None else self.batch_sampler)  # type: ignore[arg-type]
+        sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
+        return len(sampler)  # type: ignore[arg-type]
 
     def _batch(self, indices: list[Any]) -> Any:
-        if self.collate_fn is default_collate and _is_rows_of_tensors(self.dataset):
+        if self.collate_fn is default_collate and _can_index_by_batch(self.dataset):
             return list(self.dataset[indices])  # type: ignore[call-overload]
         return self.collate_fn([self.dataset[index] for index in indices])
 
 
-def _is_rows_of_tensors(dataset: Any) -> bool:
-    """Whether a whole batch can be one indexing op per tensor. A subclass may do more to each sample."""
-    getter = type(dataset).__getitem__
-    return _is_rows_of_tensors(dataset.dataset) if getter is Subset.__getitem__ else getter is TensorDataset.__getitem__
+def _can_index_by_batch(dataset: Any) -> bool:
+    """Whether a whole batch can be fetched with one indexing op per tensor.
+
+    This looks at `__getitem__`, not at the class, because a subclass may override it to transform each sample.
+    """
+    getitem = type(dataset).__getitem__
+    if getitem is Subset.__getitem__:
+        return _can_index_by_batch(dataset.dataset)
+    return getitem is TensorDataset.__getitem__
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -92,15 +103,18 @@ def default_collate(batch: Sequence[Any]) -> Any:
     if isinstance(first, (str, bytes)):
         return batch
     if isinstance(first, (np.ndarray, np.generic, int, float)):
-        if len(shapes := set(map(np.shape, batch))) > 1:
+        shapes = {np.shape(sample) for sample in batch}
+        if len(shapes) > 1:
             raise RuntimeError(f"default_collate: cannot stack shapes {sorted(shapes)}: pad them in a collate_fn")
         return tensor(np.array(batch))
     if isinstance(first, Mapping):
         return {key: default_collate([sample[key] for sample in batch]) for key in first}
     if isinstance(first, Sequence):
-        if len(lengths := set(map(len, batch))) > 1:
+        lengths = {len(sample) for sample in batch}
+        if len(lengths) > 1:
             raise RuntimeError(f"default_collate: samples have lengths {sorted(lengths)}: pad them in a collate_fn")
-        return _like(first, [default_collate(field) for field in zip(*batch, strict=True)])
+        by_field = zip(*batch, strict=True)
+        return _sequence_like(first, [default_collate(field) for field in by_field])
     raise TypeError(f"default_collate: cannot join samples of type {type(first).__name__}: pass a collate_fn")
 
 
@@ -110,9 +124,11 @@ def _as_tensors(sample: Any) -> Any:
         return tensor(sample)
     if isinstance(sample, Mapping):
         return {key: _as_tensors(field) for key, field in sample.items()}
-    return _like(sample, list(map(_as_tensors, sample))) if isinstance(sample, (list, tuple)) else sample
+    if isinstance(sample, (list, tuple)):
+        return _sequence_like(sample, [_as_tensors(field) for field in sample])
+    return sample
 
 
-def _like(sample: Any, fields: list[Any]) -> Any:
+def _sequence_like(sample: Any, fields: list[Any]) -> Any:
     """A named tuple keeps its type, and any other sequence becomes a list."""
     return type(sample)(*fields) if hasattr(sample, "_fields") else fields

@@ -1,4 +1,4 @@
-"""Samplers: the order in which a dataset is visited. They work on the host, and `manual_seed` governs them."""
+"""Samplers: the order in which a dataset is visited. They run on the host, and `manual_seed` seeds them."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from minigrad.core.layout import ceil_div
 from minigrad.ops.random import Generator, default_generator
 
 Item = TypeVar("Item", covariant=True)
 
 
-def host_random(generator: Generator | None) -> np.random.Generator:
+def numpy_generator(generator: Generator | None) -> np.random.Generator:
     """A NumPy generator, seeded by one draw from `generator` or the default one."""
-    return np.random.default_rng((generator or default_generator)._next_key() % 2**64)
+    key = (generator or default_generator)._next_key()
+    return np.random.default_rng(key % 2**64)  # NumPy takes no negative seed.
 
 
 def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
@@ -62,7 +64,9 @@ class RandomSampler(Sampler[int]):
         num_samples: int | None = None,
         generator: Generator | None = None,
     ) -> None:
-        self.data_source, self.replacement, self.generator = data_source, replacement, generator
+        self.data_source = data_source
+        self.replacement = replacement
+        self.generator = generator
         self._num_samples = num_samples
         check_count("RandomSampler", "the length of the dataset", len(data_source))
         check_count("RandomSampler", "num_samples", self.num_samples)
@@ -73,11 +77,12 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        random, size = host_random(self.generator), len(self.data_source)
+        rng = numpy_generator(self.generator)
+        size = len(self.data_source)
         if self.replacement:
-            return map(int, random.integers(size, size=len(self)))
-        rounds = [random.permutation(size) for _ in range(0, len(self), size)]
-        return map(int, np.concatenate(rounds)[: len(self)])
+            return map(int, rng.integers(size, size=len(self)))
+        permutations = [rng.permutation(size) for _ in range(ceil_div(len(self), size))]
+        return map(int, np.concatenate(permutations)[: len(self)])
 
     def __len__(self) -> int:
         return self.num_samples
@@ -87,10 +92,11 @@ class SubsetRandomSampler(Sampler[int]):
     """The given indices, in a new random order each time."""
 
     def __init__(self, indices: Sequence[int], generator: Generator | None = None) -> None:
-        self.indices, self.generator = indices, generator
+        self.indices = indices
+        self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        return map(int, host_random(self.generator).permutation(np.asarray(self.indices)))
+        return map(int, numpy_generator(self.generator).permutation(np.asarray(self.indices)))
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -104,13 +110,16 @@ class WeightedRandomSampler(Sampler[int]):
     ) -> None:
         check_count("WeightedRandomSampler", "num_samples", num_samples)
         self.weights = np.asarray(weights, np.float64)
-        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+        self.num_samples = num_samples
+        self.replacement = replacement
+        self.generator = generator
         if self.weights.ndim != 1 or (self.weights < 0).any() or not 0 < self.weights.sum() < np.inf:
             raise ValueError("WeightedRandomSampler: give a vector of finite weights, none negative and some above 0")
 
     def __iter__(self) -> Iterator[int]:
-        chances = self.weights / self.weights.sum()
-        return map(int, host_random(self.generator).choice(len(chances), len(self), self.replacement, chances))
+        probabilities = self.weights / self.weights.sum()
+        rng = numpy_generator(self.generator)
+        return map(int, rng.choice(len(probabilities), size=len(self), replace=self.replacement, p=probabilities))
 
     def __len__(self) -> int:
         return self.num_samples
@@ -121,11 +130,13 @@ class BatchSampler(Sampler[list[int]]):
 
     def __init__(self, sampler: Iterable[int], batch_size: int, drop_last: bool) -> None:
         check_count("BatchSampler", "batch_size", batch_size)
-        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+        self.sampler = sampler
+        self.batch_size = batch_size
+        self.drop_last = drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
         return in_batches(self.sampler, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.sampler), self.batch_size)  # type: ignore[arg-type]
-        return whole + bool(rest and not self.drop_last)
+        count = len(self.sampler)  # type: ignore[arg-type]
+        return count // self.batch_size if self.drop_last else ceil_div(count, self.batch_size)
