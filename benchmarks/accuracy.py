@@ -1,5 +1,7 @@
 """Print a Markdown table of each elementwise op's worst error on gl, against its NumPy reference in float64."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 import minigrad as mg
@@ -7,8 +9,17 @@ import minigrad.nn
 import minigrad.optim  # These declare ops too.
 from minigrad.declare import Elementwise
 
-SMALLEST, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+SMALLEST = float(np.finfo(np.float32).tiny)
+LARGEST = float(np.finfo(np.float32).max)
 COUNT = 200_000
+
+
+class Errors(NamedTuple):
+    """An op's errors, with one entry for each set of arguments."""
+
+    arguments: np.ndarray
+    ulp: np.ndarray
+    scaled: np.ndarray  # The error over max(1, |result|).
 
 
 def float_ops():
@@ -23,14 +34,17 @@ def usual(rng, count):
 
 def anywhere(rng, count):
     """Numbers of every size, with more of them near 1 and where exp overflows."""
-    sizes = 10 ** rng.uniform(-37, 38, count), rng.uniform(0, 110, count), 1 + usual(rng, count) ** 5 / 2e5
-    return rng.choice(np.ravel(sizes), count) * rng.choice([-1, 1], count)
+    any_size = 10 ** rng.uniform(-37, 38, count)
+    up_to_overflow = rng.uniform(0, 110, count)
+    near_one = 1 + usual(rng, count) ** 5 / 2e5
+    magnitudes = rng.choice(np.concatenate([any_size, up_to_overflow, near_one]), count)
+    return magnitudes * rng.choice([-1, 1], count)
 
 
 def evaluate(op, arrays, **attrs):
     """The op's result on gl, and in float64."""
     arrays = [x > 0 if position < op.masks else x.astype(np.float32) for position, x in enumerate(arrays)]
-    attrs = dict.fromkeys(op.attributes, 0.5) | {k: v for k, v in op.defaults.items() if k in op.attributes} | attrs
+    attrs = {name: op.defaults.get(name, 0.5) for name in op.attributes} | attrs
     with mg.settings(device="gl", cpu_handoff=0):
         got = op(*map(mg.tensor, arrays), **attrs).numpy()
     wide = [mg.tensor(x if x.dtype == bool else x.astype(float), device="cpu") for x in arrays]
@@ -39,28 +53,38 @@ def evaluate(op, arrays, **attrs):
 
 @np.errstate(all="ignore")
 def errors(op, draw, count=COUNT, smallest=SMALLEST):
-    """Arguments, and for each the error in ULP and the error over max(1, |result|), where float32 has the result."""
+    """The op's errors on random arguments. Results that are too large or too small for float32 are left out."""
     rng = np.random.default_rng(0)
     arrays = [draw(rng, count).astype(np.float32) for _ in op.inputs]
     got, exact = evaluate(op, arrays)
     kept = (np.abs(exact) <= LARGEST) & ((np.abs(exact) >= smallest) | (exact == 0))
     gap = np.nan_to_num(np.abs(got - exact), nan=np.inf, posinf=np.inf)[kept]
     size = np.maximum(np.abs(exact[kept]), SMALLEST)
-    return np.stack(arrays, 1)[kept], gap / 2.0 ** (np.floor(np.log2(size)) - 23), gap / np.maximum(size, 1)
+    one_ulp = 2.0 ** (np.floor(np.log2(size)) - 23)  # A float32 has 23 bits after the point.
+    return Errors(arguments=np.stack(arrays, 1)[kept], ulp=gap / one_ulp, scaled=gap / np.maximum(size, 1))
 
 
-def figure(ulp):
-    return "overflow" if np.isinf(ulp) else f"{ulp:.1f}" if ulp < 100 else f"{ulp:.0f}" if ulp < 1e4 else f"{ulp:.0e}"
+def format_ulp(ulp):
+    if np.isinf(ulp):
+        return "overflow"
+    if ulp < 100:
+        return f"{ulp:.1f}"
+    if ulp < 1e4:
+        return f"{ulp:.0f}"
+    return f"{ulp:.0e}"
 
 
 def main():
     print(f"{mg.gl.info()['renderer']}, {mg.gl.info()['version']}\n")
     print("| Op | ULP within ±10 | Scaled error within ±10 | ULP anywhere | At |\n|---|--:|--:|--:|---|")
     for op in float_ops():
-        _, near, scaled = errors(op, usual)
-        arguments, far, _ = errors(op, anywhere)
-        worst = ", ".join(f"{x:.3g}" for x in arguments[far.argmax()]) if far.max() > 0.5 else ""
-        print(f"| `{op.name}` | {figure(near.max())} | {scaled.max():.1g} | {figure(far.max())} | {worst} |")
+        near = errors(op, usual)
+        far = errors(op, anywhere)
+        worst_at = ""
+        if far.ulp.max() > 0.5:  # Up to there, the result is perfectly rounded.
+            worst_at = ", ".join(f"{x:.3g}" for x in far.arguments[far.ulp.argmax()])
+        figures = f"{format_ulp(near.ulp.max())} | {near.scaled.max():.1g} | {format_ulp(far.ulp.max())}"
+        print(f"| `{op.name}` | {figures} | {worst_at} |")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def train_step():
 
 for _ in trange(500):
     loss = train_step()
-print(train_step.plan)  # The new op is folded into the matmuls.
+print(train_step.plan)  # The new op is fused into the matmuls.
 print(f"Final loss: {loss:.5f}")
 
 plt.plot(x.numpy(), y.numpy(), label="target")

@@ -10,19 +10,20 @@ import minigrad as mg
 from minigrad import distributed, nn
 from minigrad.utils.data import DataLoader, TensorDataset
 
-rank, ranks = distributed.get_rank(), distributed.get_world_size()
+rank = distributed.get_rank()
+world_size = distributed.get_world_size()
 renderer = mg.gl.info()["renderer"] if mg.get_default_device() == "gl" else "the CPU"
-print(f"Running on {renderer}, as rank {rank} of {ranks}")
+print(f"Running on {renderer}, as rank {rank} of {world_size}")
 mg.manual_seed(0)
 
 x = mg.linspace(-3, 3, 256).unsqueeze(1)
 y = mg.sin(2 * x)
 dataset = TensorDataset(x, y)
 sampler = distributed.DistributedSampler(dataset)
-loader = DataLoader(dataset, batch_size=max(64 // ranks, 1), sampler=sampler)
+loader = DataLoader(dataset, batch_size=max(64 // world_size, 1), sampler=sampler)
 
 model = nn.Sequential(nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 1))
-distributed.broadcast_parameters(model)  # All ranks start alike...
+distributed.broadcast_parameters(model)  # So that all ranks start from the same weights.
 optimizer = mg.optim.Adam(model.parameters(), lr=0.03)
 
 for epoch in trange(50, unit="epoch", disable=rank > 0):
@@ -30,7 +31,7 @@ for epoch in trange(50, unit="epoch", disable=rank > 0):
     for inputs, targets in loader:
         optimizer.zero_grad()
         nn.functional.mse_loss(model(inputs), targets).backward()
-        distributed.average_gradients(model)  # ...and take the same steps.
+        distributed.average_gradients(model)  # So that all ranks take the same step.
         optimizer.step()
 
 if rank == 0:

@@ -12,7 +12,8 @@ print("Running on", mg.gl.info()["renderer"] if mg.get_default_device() == "gl" 
 mg.manual_seed(0)
 
 digits = load_digits()
-dataset = TensorDataset(mg.tensor(digits.data / 16, dtype=mg.float32), mg.tensor(digits.target, dtype=mg.int64))
+pixels = mg.tensor(digits.data / 16, dtype=mg.float32)  # From 0 to 1.
+dataset = TensorDataset(pixels, mg.tensor(digits.target, dtype=mg.int64))
 train, test = random_split(dataset, [0.8, 0.2])
 
 model = nn.Sequential(nn.Linear(64, 128), nn.ELU(), nn.Linear(128, 10))

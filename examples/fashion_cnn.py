@@ -25,10 +25,10 @@ train = DataLoader(read_dataset(args.folder, "train"), batch_size=64, shuffle=Tr
 test = DataLoader(read_dataset(args.folder, "t10k"), batch_size=250)
 
 
-def block(inputs, outputs):
+def block(in_channels, out_channels):
     """Find patterns, then halve the height and the width."""
-    convolution = nn.Conv2d(inputs, outputs, kernel_size=3, padding=1, bias=False)
-    return nn.Sequential(convolution, nn.MaxPool2d(2), nn.BatchNorm2d(outputs), nn.ReLU())
+    convolution = nn.Conv2d(in_channels, out_channels, kernel_size=3, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.MaxPool2d(2), nn.BatchNorm2d(out_channels), nn.ReLU())
 
 
 model = nn.Sequential(block(1, 8), block(8, 16), nn.Flatten(), nn.Linear(16 * 7 * 7, 10))
@@ -45,14 +45,18 @@ for epoch in range(1, args.epochs + 1):
         scheduler.step()
 
     model.eval()
+    correct = 0
     with mg.no_grad():
-        right = sum((model(images).argmax(dim=1) == labels).sum() for images, labels in test)
-    print(f"Test accuracy: {right.item() / len(test.dataset):.1%} after epoch {epoch}")
+        for images, labels in test:
+            guesses = model(images).argmax(dim=1)
+            correct = correct + (guesses == labels).sum()
+    print(f"Test accuracy: {correct.item() / len(test.dataset):.1%} after epoch {epoch}")
 
 # Each row is a picture, followed by the eight channels that the first block makes of it.
 images, _ = test.dataset[:4]
+feature_maps = model[0](images).detach()
 figure, grid = plt.subplots(4, 9, figsize=(9, 4))
-for row, image, channels in zip(grid, images, model[0](images).detach(), strict=True):
+for row, image, channels in zip(grid, images, feature_maps, strict=True):
     for axes, picture in zip(row, [*image, *channels], strict=True):
         axes.imshow(picture.numpy(), cmap="gray_r")
         axes.axis("off")

@@ -37,9 +37,12 @@ for epoch in range(1, args.epochs + 1):
         optimizer.step()
     scheduler.step()
 
+    correct = 0
     with mg.no_grad():
-        right = sum((model(images).argmax(dim=1) == labels).sum() for images, labels in test)
-    accuracies.append(right.item() / len(test.dataset))
+        for images, labels in test:
+            guesses = model(images).argmax(dim=1)
+            correct = correct + (guesses == labels).sum()
+    accuracies.append(correct.item() / len(test.dataset))
     print(f"Test accuracy: {accuracies[-1]:.1%} after epoch {epoch}")
 
 plt.plot(range(1, args.epochs + 1), accuracies, marker="o")

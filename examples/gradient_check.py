@@ -11,7 +11,8 @@ mg.manual_seed(0)
 x = mg.randn(6, requires_grad=True)
 functions = {"elu": mg.elu, "sigmoid": mg.sigmoid, "tanh": mg.tanh, "softmax": lambda x: x.softmax(dim=0)}
 for name, function in tqdm(functions.items()):
-    first, second = mg.autograd.gradcheck(function, (x,)), mg.autograd.gradgradcheck(function, (x,))
+    first = mg.autograd.gradcheck(function, (x,))
+    second = mg.autograd.gradgradcheck(function, (x,))
     tqdm.write(f"{name}: first derivative {first}, second derivative {second}")
 
 

@@ -12,9 +12,13 @@ from minigrad.utils.data import TensorDataset
 def read_idx(path):
     """The bytes in an IDX file, or in its gzipped form, as an array."""
     zipped = Path(f"{path}.gz")
-    if not (path.is_file() or zipped.is_file()):
+    if path.is_file():
+        content = path.read_bytes()
+    elif zipped.is_file():
+        content = gzip.decompress(zipped.read_bytes())
+    else:
         raise SystemExit(f"Found neither {path} nor {zipped.name}: give the folder that holds the four IDX files")
-    content = path.read_bytes() if path.is_file() else gzip.decompress(zipped.read_bytes())
+    # The fourth byte is the number of dimensions. Their sizes follow as big-endian 32-bit integers, and then the data.
     rank = content[3]
     shape = np.frombuffer(content, ">u4", count=rank, offset=4)
     return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape)
@@ -24,4 +28,5 @@ def read_dataset(folder, part):
     """The "train" or "t10k" part: images of one channel with pixels from 0 to 1, and their labels."""
     images = read_idx(Path(folder, f"{part}-images-idx3-ubyte"))
     labels = read_idx(Path(folder, f"{part}-labels-idx1-ubyte"))
-    return TensorDataset(mg.tensor(images[:, None] / np.float32(255)), mg.tensor(labels, dtype=mg.int64))
+    pixels = images[:, np.newaxis] / np.float32(255)
+    return TensorDataset(mg.tensor(pixels), mg.tensor(labels, dtype=mg.int64))

@@ -23,26 +23,30 @@ parser.add_argument("--size", type=int, default=96)
 args = parser.parse_args()
 
 if args.headless:
-    ctx = moderngl.create_context(
-        require=430, standalone=True, **({"backend": "egl"} if sys.platform == "linux" else {})
-    )
+    options = {"backend": "egl"} if sys.platform == "linux" else {}  # EGL needs no display.
+    ctx = moderngl.create_context(require=430, standalone=True, **options)
     screen = ctx.simple_framebuffer((2 * args.size, 2 * args.size))
 else:
     import moderngl_window
 
-    window = moderngl_window.get_local_window_cls("pyglet")(title="minigrad", gl_version=(4, 3), size=(576, 576))
-    ctx, screen = window.ctx, window.fbo
+    window_class = moderngl_window.get_local_window_cls("pyglet")
+    window = window_class(title="minigrad", gl_version=(4, 3), size=(576, 576))
+    ctx = window.ctx
+    screen = window.fbo
 
-mg.gl.attach(ctx)  # Before the first tensor.
+mg.gl.attach(ctx)  # This must come before the first tensor is made.
 print("Running on", mg.gl.info()["renderer"])
 
-picture = Image.open(args.image or matplotlib.cbook.get_sample_data("grace_hopper.jpg")).convert("RGB")
-target = mg.tensor(np.asarray(ImageOps.fit(picture, (args.size, args.size)))) / 255
+file = args.image or matplotlib.cbook.get_sample_data("grace_hopper.jpg")
+picture = ImageOps.fit(Image.open(file).convert("RGB"), (args.size, args.size))
+target = mg.tensor(np.asarray(picture)) / 255
 
-# Waves of many frequencies across the image let a small network draw edges.
+# Fourier features: waves of many frequencies across the image let a small network draw edges.
 mg.manual_seed(0)
 axis = mg.linspace(-1, 1, args.size)
-phases = mg.stack(mg.meshgrid(axis, axis), dim=-1) @ (8 * mg.randn(2, 32))
+coordinates = mg.stack(mg.meshgrid(axis, axis), dim=-1)
+frequencies = 8 * mg.randn(2, 32)
+phases = coordinates @ frequencies
 features = mg.cat([phases.sin(), phases.cos()], dim=-1)
 model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 3), nn.Sigmoid())
 optimizer = mg.optim.Adam(model.parameters(), lr=1e-2)
@@ -85,8 +89,9 @@ for frame in trange(args.frames):
         window.swap_buffers()
         if window.is_closing:
             break
-    elif frame >= len(frames) ** 2 / 2:  # More frames early on, when most changes.
-        frames.append(ImageOps.flip(Image.frombytes("RGB", screen.size, screen.read())))
+    elif frame >= len(frames) ** 2 / 2:  # Keep more frames early on, when the image changes fastest.
+        screenshot = Image.frombytes("RGB", screen.size, screen.read())
+        frames.append(ImageOps.flip(screenshot))  # OpenGL's rows run from the bottom up.
 
 print(f"Final loss: {loss:.5f}")
 if args.headless:

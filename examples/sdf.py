@@ -18,7 +18,10 @@ def distance(points):
     x, y, z = points.unbind(1)
     ring = (((x**2 + z**2).sqrt() - 0.6) ** 2 + y**2).sqrt() - 0.2
     ball = ((x - 0.5) ** 2 + (y - 0.2) ** 2 + z**2).sqrt() - 0.35
-    return -mg.stack([-20 * ring, -20 * ball], dim=1).logsumexp(1, keepdim=True) / 20
+    # A smooth minimum of the two distances joins the shapes without a crease.
+    sharpness = 20
+    exponents = mg.stack([-sharpness * ring, -sharpness * ball], dim=1)
+    return -exponents.logsumexp(1, keepdim=True) / sharpness
 
 
 class Sine(nn.Module):
@@ -62,10 +65,20 @@ float field(vec3 p) {
 }
 
 void main() {
-    vec3 p = vec3(0.0, 1.5, 2.0), ahead = normalize(-p), right = vec3(1.0, 0.0, 0.0);
-    vec3 ray = normalize(2.2 * ahead + uv.x * right + uv.y * cross(right, ahead));
+    vec3 p = vec3(0.0, 1.5, 2.0);  // The camera, which looks at the origin.
+    vec3 ahead = normalize(-p);
+    vec3 right = vec3(1.0, 0.0, 0.0);
+    vec3 up = cross(right, ahead);
+    vec3 ray = normalize(2.2 * ahead + uv.x * right + uv.y * up);
+
+    // No surface is nearer than the field's value, so the ray can safely advance by that much.
     float gap = 1.0;
-    for (int i = 0; i < 48 && gap > 0.002 && length(p) < 3.0; i++) p += ray * (gap = field(p));
+    for (int i = 0; i < 48 && gap > 0.002 && length(p) < 3.0; i++) {
+        gap = field(p);
+        p += ray * gap;
+    }
+
+    // The normal is the gradient of the field, by finite differences.
     vec2 e = vec2(0.01, 0.0);
     vec3 normal = normalize(vec3(field(p + e.xyy), field(p + e.yxy), field(p + e.yyx)) - field(p));
     float light = 0.25 + 0.75 * max(dot(normal, normalize(vec3(-1.0, 2.0, 1.0))), 0.0);
@@ -75,12 +88,15 @@ void main() {
 TRIANGLE = """#version 330
 out vec2 uv;
 void main() {
-    uv = 4.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1) - 1.0;
+    uv = 4.0 * vec2(gl_VertexID & 1, gl_VertexID >> 1) - 1.0;  // One triangle that covers the screen.
     gl_Position = vec4(uv, 0.0, 1.0);
 }
 """
-ctx = moderngl.create_context(standalone=True, **({"backend": "egl"} if sys.platform == "linux" else {}))
+options = {"backend": "egl"} if sys.platform == "linux" else {}  # EGL needs no display.
+ctx = moderngl.create_context(standalone=True, **options)
 screen = ctx.simple_framebuffer((192, 192))
 screen.use()
-ctx.vertex_array(ctx.program(TRIANGLE, "#version 330\n" + network + RAY_MARCHER), []).render(vertices=3)
-ImageOps.flip(Image.frombytes("RGB", screen.size, screen.read())).save("sdf.png")
+program = ctx.program(vertex_shader=TRIANGLE, fragment_shader="#version 330\n" + network + RAY_MARCHER)
+ctx.vertex_array(program, []).render(vertices=3)
+screenshot = Image.frombytes("RGB", screen.size, screen.read())
+ImageOps.flip(screenshot).save("sdf.png")  # OpenGL's rows run from the bottom up.

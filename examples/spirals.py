@@ -26,11 +26,12 @@ for _ in trange(250):
 with mg.no_grad():
     accuracy = (model(points).argmax(dim=1) == labels).float().mean()
     x, y = mg.meshgrid(mg.linspace(-3.5, 3.5, 200), mg.linspace(-3.5, 3.5, 200), indexing="xy")
-    belief = model(mg.stack([x, y], dim=-1)).softmax(dim=-1)[..., 1]
+    grid = mg.stack([x, y], dim=-1)
+    probability = model(grid).softmax(dim=-1)[..., 1]  # Of the second spiral.
 print(f"Training accuracy: {accuracy:.1%}")
 
 plt.figure(figsize=(5, 5), layout="tight")
-plt.contourf(x.numpy(), y.numpy(), belief.numpy(), levels=20, cmap="coolwarm", alpha=0.6)
-plt.scatter(*points.numpy().T, c=labels.numpy(), cmap="coolwarm", edgecolors="white")
+plt.contourf(x.numpy(), y.numpy(), probability.numpy(), levels=20, cmap="coolwarm", alpha=0.6)
+plt.scatter(points[:, 0].numpy(), points[:, 1].numpy(), c=labels.numpy(), cmap="coolwarm", edgecolors="white")
 plt.savefig("spirals.png")
 print("Saved spirals.png")
