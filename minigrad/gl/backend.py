@@ -11,11 +11,11 @@ from minigrad.core.op import Attrs, Call
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value
 from minigrad.gl import faults
-from minigrad.gl.codegen.elementwise import ElementwiseKernel
-from minigrad.gl.codegen.limits import WIDTHS, refuse_huge
-from minigrad.gl.codegen.schedule import ALIGNMENT, Epilogue, Fusible, Schedule, fits
+from minigrad.gl.codegen import fusion
+from minigrad.gl.codegen.limits import WIDTHS, Limits, Target, refuse_huge
+from minigrad.gl.codegen.schedule import Schedule, schedule_call
 from minigrad.gl.codegen.text import identifiers
-from minigrad.gl.drivers.opengl.context import Context, driver, on_context
+from minigrad.gl.drivers.opengl.context import Context, driver, is_available, on_context
 from minigrad.gl.drivers.opengl.memory import download
 from minigrad.gl.drivers.opengl.program import ShaderError, complete
 from minigrad.gl.executable import Executable, resident
@@ -24,18 +24,28 @@ MAX_CACHED_CALLS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
 
 
+def current_limits() -> Limits:
+    """The driver's limits. With no driver, shaders can still be generated, for the limits that every driver has."""
+    return driver().limits if is_available() else Limits()
+
+
+def current_target() -> Target:
+    """What to generate shaders for, under this thread's settings."""
+    limits = current_limits()
+    software_tuning = limits.is_software if state.tuning == "auto" else state.tuning == "software"
+    return Target(limits, state.pack, software_tuning)
+
+
 def schedule_for(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> Schedule:
     """The launches for one call, or for one followed by elementwise ones."""
-    first, *rest = calls
-    refuse_huge(first.op.name, first.out.size, first.out.dtype)
-    gl = Schedule(first.op, scalars)
-    kernel = first.op.kernels["gl"]
-    if isinstance(kernel, Fusible):
-        kernel.schedule(gl, first, Epilogue({data: Value(data) for data in outputs}, rest))
-    elif first.op.returns_tuple:
-        kernel(gl, tuple(first.outputs), *first.inputs, **first.attrs)
+    first = calls[0]
+    for out in first.outputs:
+        refuse_huge(first.op.name, out.size, out.dtype)
+    gl = Schedule(first.op, scalars, target=current_target())
+    if first.op.in_place:
+        schedule_call(gl, Call(first.op, first.inputs, first.attrs, first.inputs[:1]))
     else:
-        kernel(gl, first.inputs[0] if first.op.in_place else first.out, *first.inputs, **first.attrs)
+        fusion.schedule_calls(gl, calls, {data: Value(data) for data in outputs})
     return gl
 
 
@@ -82,13 +92,8 @@ class GlBackend(Backend):
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether these calls, of one size, can be one shader: elementwise ones, after at most one other."""
-        first, *rest = (call.op.kernels["gl"] for call in calls)
-        if not isinstance(first, Fusible) or not all(isinstance(kernel, ElementwiseKernel) for kernel in rest):
-            return False
-        if len(calls) > MAX_FUSED_CALLS or buffers > driver().max_blocks:
-            return False
-        values = [x for call in calls for x in (call.out, *call.inputs)]
-        return all(fits(max(x.size, x.data.size) + ALIGNMENT, x.dtype) for x in values)
+        limits = current_limits()
+        return len(calls) <= MAX_FUSED_CALLS and buffers <= limits.max_blocks and fusion.can_fuse(calls, limits)
 
     def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
         """Make one kernel of the calls."""

@@ -14,10 +14,11 @@ import numpy as np
 from typing_extensions import Self, Unpack
 
 from minigrad.core.dtypes import Array, DType, default_float, float32, int64
-from minigrad.core.layout import Shape, broadcast
+from minigrad.core.layout import Shape, broadcast, ceil_div
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.schedule import Schedule, halves, part, reachable, window
+from minigrad.gl.codegen.schedule import Schedule, window
+from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
 from minigrad.graph.trace import live
 from minigrad.ops.common import public
@@ -91,13 +92,10 @@ def set_rng_state(new_state: dict[str, int]) -> None:
 
 def _launch(gl: Schedule, out: Value, key: Value, *, shape: Shape) -> None:
     flat = gl.reshape(out, (out.size,))
-    if not reachable(flat):
-        for span in halves(out.size):
-            _launch(gl, part(flat, 0, span), key, shape=shape)
-        return
-    result = window(flat)
-    bindings = {"key": key, "result": result, "first": flat.layout.offset, "offset": result.layout.offset // 4}
-    gl.launch(shader_file(__file__, "uniform"), -(-out.size // 4), bindings, work=4)
+    for spans, (part,) in split(gl, Cut(flat, ["elements"]), multiples={"elements": 4}):  # The shader writes vec4s.
+        result = window(gl, part)
+        bindings = {"key": key, "result": result, "first": spans["elements"].start, "offset": result.layout.offset // 4}
+        gl.launch(shader_file(__file__, "uniform"), ceil_div(part.size, 4), bindings, work=4)
 
 
 def _scramble(x: Array) -> Array:

@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from minigrad.core.dtypes import DType, float32
-from minigrad.core.layout import Layout
+from minigrad.core.layout import Layout, ceil_div
 from minigrad.core.op import Call
-from minigrad.core.state import state
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen import snippet
-from minigrad.gl.codegen.operand import Operand, lanes_type
-from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, halves, part, reachable, window
+from minigrad.gl.codegen.operand import Operand, can_store_four, lanes_type
+from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
+from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import TYPES, shader_file
-from minigrad.gl.drivers.opengl.context import driver
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +44,27 @@ class ElementwiseKernel(Fusible):
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Add one launch, or several if a tensor is too large to bind."""
+        if epilogue.calls:  # Calls are fused only if all of their tensors fit.
+            self._launch(gl, call, epilogue)
+            return
         shape = call.out.shape
-        inputs = [Value(x.data, x.layout.expand(shape)) for x in call.inputs]
-        if not epilogue.calls:
-            out = epilogue.outputs[call.out.data]
-            if not all(map(reachable, (out, *inputs))):
-                dim = next(x for x in (out, *inputs) if not reachable(x)).layout.widest_dim
-                for span in halves(shape[dim]):
-                    self(gl, part(out, dim, span), *[part(x, dim, span) for x in inputs], **call.attrs)
-                return
-            if sum(x.data not in gl.scalars for x in inputs) >= driver().max_blocks:
-                call = Call(call.op, _in_one_buffer(gl, inputs), call.attrs, call.outputs)
-        chain = Chain(gl, [call, *epilogue.calls], epilogue.outputs, call.out.size, state.pack, kernel=self)
+        axes = range(len(shape))
+        cuts = [Cut(Value(x.data, x.layout.expand(shape)), axes) for x in (call.out, *call.inputs)]
+        for part in split(gl, *cuts):
+            out, *inputs = part.values
+            buffers = [x for x in inputs if x.data not in gl.scalars]
+            if len(buffers) >= gl.target.limits.max_blocks:
+                inputs = _in_one_buffer(gl, inputs)
+            self._launch(gl, Call(call.op, inputs, call.attrs, [out]), Epilogue.store(out))
+
+    def _launch(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
+        calls, size = [call, *epilogue.calls], call.out.size
+        chain = Chain(gl, calls, epilogue.outputs, size, gl.target.pack, first_kernel=self)
         source = chain.source + shader_file(__file__, "elementwise", LANES=chain.lanes)
-        gl.launch(source, -(-call.out.size // chain.lanes), chain.bindings, work=8 * (1 + len(epilogue.calls)))
+        gl.launch(source, ceil_div(size, chain.lanes), chain.bindings, work=8 * len(calls))
+
+
+COPY = ElementwiseKernel(dict.fromkeys(TYPES, "x"), helpers="", inputs=("x",), attributes={})
 
 
 def _in_one_buffer(gl: Schedule, inputs: list[Value]) -> list[Value]:
@@ -68,7 +74,7 @@ def _in_one_buffer(gl: Schedule, inputs: list[Value]) -> list[Value]:
     for row, x in enumerate(inputs):
         stack = stacks[x.dtype]
         layout = Layout(x.shape, stack.layout.strides[1:], row * x.size)
-        copies.append(gl.call("clone", x, out=Value(stack.data, layout)))
+        copies.append(copy(gl, x, Value(stack.data, layout)))
     return copies
 
 
@@ -86,10 +92,11 @@ class Functions:
         self.sources: dict[str, str] = {}
 
     def name_for(self, call: Call, kernel: ElementwiseKernel) -> str:
-        """The name of the function that computes `call`."""
+        """The name of the function that computes `call`. An op has one function for each dtype that it meets."""
         name = f"op_{snippet.identifier(call.op.name)}"
-        while self.sources.setdefault(name, source := kernel.function(name, call)) != source:
+        while name in self.sources and self.sources[name] != kernel.function(name, call):
             name += "_2"
+        self.sources[name] = kernel.function(name, call)
         return name
 
 
@@ -98,6 +105,7 @@ class Chain:
 
     `emit` computes and stores element `first`, or four from there if `lanes` is 4. With `given`, it takes those
     elements of that data as a second argument, which is how another kernel hands over its results.
+    `first_kernel` stands in for the registered kernel of the first call.
     """
 
     def __init__(
@@ -108,37 +116,46 @@ class Chain:
         size: int,
         packed: bool,
         given: Data | None = None,
-        kernel: ElementwiseKernel | None = None,
+        first_kernel: ElementwiseKernel | None = None,
     ) -> None:
-        stores = [window(value) for value in outputs.values()]
-        self._packed = packed and all(Operand("", value, True).can_store_four for value in stores)
-        self.lanes = 4 if self._packed else 1
-        self.bindings: dict[str, Any] = {"size": size}
+        stores = {data: window(gl, value) for data, value in outputs.items()}
         self._gl = gl
+        self._given = given
+        self._packed = packed and all(can_store_four(value) for value in stores.values())
+        self._functions = Functions()
         self._uniforms = ["uniform int size;\n"]
         self._reads: dict[tuple[Data, Layout], Operand] = {}
-        self._names: dict[Data, str] = {} if given is None else {given: "given"}
+        self._writes: list[Operand] = []
+        self._statements: list[str] = []
+        self._variables: dict[Data, str] = {} if given is None else {given: "given"}  # What needs no load.
+        self.lanes = 4 if self._packed else 1
+        self.bindings: dict[str, Any] = {"size": size}
 
-        functions, statements = Functions(), []
         for step, call in enumerate(calls):
-            own = kernel if kernel is not None and step == 0 else kernel_of(call)
-            arguments = [self._argument(x, call) for x in call.inputs]
-            for (key, kind), value in zip(own.attributes.items(), call.attrs.values(), strict=True):
-                arguments.append(self._uniform(kind, f"step{step}_{snippet.identifier(key)}", value))
-            self._names[call.out.data] = f"step{step}"
-            name = functions.name_for(call, own)
-            statements.append(f"{TYPES[call.out.dtype]} step{step} = {name}({', '.join(arguments)});")
-        writes = [Operand(f"out{n}", value, self._packed) for n, value in enumerate(stores)]
-        statements += [
-            f"{write.name}_value = {self._names[data]};" for write, data in zip(writes, outputs, strict=True)
-        ]
-
-        reads = list(self._reads.values())
-        for operand in (*reads, *writes):
+            kernel = first_kernel if step == 0 and first_kernel else kernel_of(call)
+            self._add_call(f"step{step}", call, kernel)
+        for data, value in stores.items():
+            write = Operand(f"out{len(self._writes)}", value, self._packed)
+            self._writes.append(write)
+            self._statements.append(f"{write.name}_value = {self._variables[data]};")
+        for operand in (*self._reads.values(), *self._writes):
             self.bindings |= operand.bindings()
-        declarations = [read.declare("readonly") for read in reads] + [write.declare("writeonly") for write in writes]
-        entry = self._entry(reads, writes, statements, None if given is None else TYPES[given.dtype])
-        self.source = "\n".join([*functions.sources.values(), "".join(self._uniforms), *declarations, entry])
+
+    @property
+    def source(self) -> str:
+        """The ops' functions, the declarations, `compute` and `emit`."""
+        sections = [*self._functions.sources.values(), "".join(self._uniforms)]
+        sections += [read.declare("readonly") for read in self._reads.values()]
+        sections += [write.declare("writeonly") for write in self._writes]
+        return "\n".join([*sections, self._compute() + self._emit()])
+
+    def _add_call(self, variable: str, call: Call, kernel: ElementwiseKernel) -> None:
+        arguments = [self._argument(x, call) for x in call.inputs]
+        for (key, kind), value in zip(kernel.attributes.items(), call.attrs.values(), strict=True):
+            arguments.append(self._uniform(kind, f"{variable}_{snippet.identifier(key)}", value))
+        function = self._functions.name_for(call, kernel)
+        self._statements.append(f"{TYPES[call.out.dtype]} {variable} = {function}({', '.join(arguments)});")
+        self._variables[call.out.data] = variable
 
     def _uniform(self, kind: str, name: str, value: Any) -> str:
         while name in self.bindings:
@@ -148,36 +165,50 @@ class Chain:
         return name
 
     def _argument(self, x: Value, call: Call) -> str:
-        if x.data in self._gl.scalars and x.data not in self._names:
-            self._names[x.data] = self._uniform(TYPES[x.dtype], f"number{len(self._uniforms)}", x)
-        if x.data in self._names:
-            return self._names[x.data]
-        spread = Value(x.data, x.layout.expand(call.out.shape))
-        key = x.data, spread.layout.merged()
+        """The GLSL name of an input: an earlier result, a uniform, or an element that `emit` loads."""
+        if x.data in self._gl.scalars and x.data not in self._variables:
+            self._variables[x.data] = self._uniform(TYPES[x.dtype], f"number{len(self._uniforms)}", x)
+        if x.data in self._variables:
+            return self._variables[x.data]
+        expanded = Value(x.data, x.layout.expand(call.out.shape))
+        key = x.data, expanded.layout.merged()
         if key not in self._reads:
-            operand = Operand(f"in{len(self._reads)}", window(spread), self._packed)
+            operand = Operand(f"in{len(self._reads)}", window(self._gl, expanded), self._packed)
             operand.share_block(self._reads.values())
             self._reads[key] = operand
         return f"{self._reads[key].name}_value"
 
-    def _entry(self, reads: list[Operand], writes: list[Operand], statements: list[str], given: str | None) -> str:
-        """`compute`, which is the calls on one element, and `emit`, which loads, computes each lane and stores."""
+    def _compute(self) -> str:
+        """The function that makes the calls on one element."""
+        parameters = [] if self._given is None else [f"{TYPES[self._given.dtype]} given"]
+        parameters += [f"{read.kind} {read.name}_value" for read in self._reads.values()]
+        parameters += [f"out {write.kind} {write.name}_value" for write in self._writes]
+        return _function("compute", parameters, self._statements)
 
-        def wide(kind: str) -> str:
-            return lanes_type(kind) if self._packed else kind
+    def _emit(self) -> str:
+        """The function that loads, calls `compute` for each lane, and stores."""
+        parameters = ["int first"]
+        if self._given is not None:
+            parameters.append(f"{self._type_of_lanes(TYPES[self._given.dtype])} given")
 
-        parameters = [f"{given} given"] * bool(given) + [f"{read.kind} {read.name}_value" for read in reads]
-        parameters += [f"out {write.kind} {write.name}_value" for write in writes]
         body = ["ivec4 at = min(first + ivec4(0, 1, 2, 3), size - 1);"]
-        body += [line for read in reads for line in read.load()]
-        body += [f"{wide(write.kind)} {write.name}_value;" for write in writes]
+        for read in self._reads.values():
+            body += read.load()
+        for write in self._writes:
+            body.append(f"{self._type_of_lanes(write.kind)} {write.name}_value;")
         for lane in range(self.lanes):
-            arguments = [f"given[{lane}]" if self._packed else "given"] * bool(given)
-            body.append(f"compute({', '.join(arguments + [operand.lane(lane) for operand in (*reads, *writes)])});")
-        body += [line for write in writes for line in write.store()]
-        emit = "void emit(int first" + (f", {wide(given)} given)" if given else ")")
-        return _block(f"void compute({', '.join(parameters)})", statements) + _block(emit, body)
+            arguments = [operand.lane(lane) for operand in (*self._reads.values(), *self._writes)]
+            if self._given is not None:
+                arguments.insert(0, f"given[{lane}]" if self._packed else "given")
+            body.append(f"compute({', '.join(arguments)});")
+        for write in self._writes:
+            body += write.store()
+        return _function("emit", parameters, body)
+
+    def _type_of_lanes(self, kind: str) -> str:
+        return lanes_type(kind) if self._packed else kind
 
 
-def _block(heading: str, statements: list[str]) -> str:
-    return heading + " {\n" + "".join(f"    {statement}\n" for statement in statements) + "}\n\n"
+def _function(name: str, parameters: list[str], statements: list[str]) -> str:
+    body = "".join(f"    {statement}\n" for statement in statements)
+    return f"void {name}({', '.join(parameters)}) {{\n{body}}}\n\n"

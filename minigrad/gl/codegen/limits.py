@@ -1,4 +1,4 @@
-"""Sizes in bytes, and Limits: all that generating a shader needs to know about the driver."""
+"""Sizes in bytes, and Target: all that generating a shader needs to know about the driver and the settings."""
 
 from __future__ import annotations
 
@@ -22,6 +22,18 @@ class Limits(NamedTuple):
     max_texels: int = 65_536
     is_software: bool = False
 
+    def fits(self, size: int, dtype: DType) -> bool:
+        """Whether this many elements fit in one storage block."""
+        return padded_bytes(size, dtype) <= self.max_block_bytes
+
+
+class Target(NamedTuple):
+    """What shaders are generated for: a driver's limits, and the choices that the settings make."""
+
+    limits: Limits = Limits()
+    pack: bool = True  # Load and store four elements at a time, where the layout allows it.
+    software_tuning: bool = False  # Use the kernels that suit a software driver.
+
 
 def padded_bytes(size: int, dtype: DType) -> int:
     """The room for `size` elements, as whole groups of four."""
@@ -30,5 +42,6 @@ def padded_bytes(size: int, dtype: DType) -> int:
 
 def refuse_huge(doing: str, size: int, dtype: DType) -> None:
     """Raise if no buffer can hold `size` elements."""
-    if (nbytes := padded_bytes(size, dtype)) > MAX_BYTES:
+    nbytes = padded_bytes(size, dtype)
+    if nbytes > MAX_BYTES:
         raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")

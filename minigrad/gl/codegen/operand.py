@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad.core.dtypes import int64
+from minigrad.core.layout import Layout
 from minigrad.core.value import Value
 from minigrad.gl.codegen.schedule import Window
 from minigrad.gl.codegen.text import TYPES
@@ -21,26 +22,19 @@ def lanes_type(kind: str) -> str:
 class Operand:
     """A buffer called `name`. Its statements find the elements numbered `at`, an ivec4, in row-major order.
 
-    The source depends only on the number of dimensions and on alignment. Sizes and strides are uniforms.
+    The source depends only on the number of dimensions and on alignment. Sizes, strides and the offset are uniforms.
     """
 
     def __init__(self, name: str, value: Value, packed: bool) -> None:
-        self.name, self.value, self.packed = name, value, packed
-        self.buffer = name
-        self.layout = layout = value.layout.merged()
+        self.name = name
+        self.value = value
+        self.packed = packed
+        self.buffer = name  # Another operand's name, if the two share a block.
+        self.layout = value.layout.merged()
         self.kind = TYPES[value.dtype]
-        in_one_row = len(layout.shape) == 1 or layout.shape[-1] % 4 == 0
-        aligned = all(n % 4 == 0 for n in (layout.offset, *layout.strides[:-1]))
-        self.is_repeated = not packed or (in_one_row and layout.strides[-1] == 0)
-        self.is_aligned = in_one_row and aligned and layout.strides[-1] == 1
-        self.is_vector = packed and self.is_aligned and value.dtype != int64
-
-    @property
-    def can_store_four(self) -> bool:
-        """Whether writing in fours spills nowhere but into the padding at the end of the buffer."""
-        data = self.value.data
-        is_at_end = self.layout.extent.stop == data.size and not isinstance(data, Window)
-        return self.is_aligned and (self.layout.size % 4 == 0 or is_at_end)
+        is_broadcast = _fours_stay_in_a_row(self.layout) and self.layout.strides[-1] == 0
+        self.is_scalar = is_broadcast or not packed  # One load serves every lane.
+        self.is_vector = packed and _is_in_aligned_fours(value) and value.dtype != int64  # One load fills all four.
 
     def share_block(self, others: Iterable[Operand]) -> None:
         """Read through the block of another view of the same data, since drivers have few."""
@@ -50,47 +44,89 @@ class Operand:
 
     def declare(self, access: str) -> str:
         """The buffer, its uniforms, and the function that gives positions in it."""
-        name, dims = self.name, range(len(self.layout.shape) - 1, 0, -1)
-        peels = "".join(f"    peel(at, position, {name}_dim{dim});\n" for dim in dims)
-        element = lanes_type(self.kind) if self.is_vector else self.kind
-        return (
-            f"{access} buffer {name.title()} {{ {element} {name}[]; }};\n" * (self.buffer == name)
-            + f"uniform ivec2 {name}_start;  // The offset, and the outermost stride.\n"
-            + "".join(f"uniform ivec4 {name}_dim{dim};\n" for dim in dims)
-            + f"ivec4 {name}_position(ivec4 at) {{\n    ivec4 position = ivec4({name}_start.x);\n{peels}"
-            f"    return position + at * {name}_start.y;\n}}\n"
-        )
+        name = self.name
+        inner_dims = range(len(self.layout.shape) - 1, 0, -1)
+        lines = []
+        if self.buffer == name:
+            element = lanes_type(self.kind) if self.is_vector else self.kind
+            lines.append(f"{access} buffer {name.title()} {{ {element} {name}[]; }};")
+        lines += [
+            f"uniform ivec2 {name}_start;  // The offset, and the outermost stride.",
+            *[f"uniform ivec4 {name}_dim{dim};" for dim in inner_dims],
+            f"ivec4 {name}_position(ivec4 at) {{",
+            f"    ivec4 position = ivec4({name}_start.x);",
+            *[f"    peel(at, position, {name}_dim{dim});" for dim in inner_dims],
+            f"    return position + at * {name}_start.y;",
+            "}",
+        ]
+        return "\n".join(lines) + "\n"
 
     def bindings(self) -> dict[str, Any]:
         """The values of what `declare` declares."""
-        shape, strides, offset = self.layout
-        dims = {f"{self.name}_dim{d}": (*divider(shape[d]), strides[d]) for d in range(1, len(shape))}
-        return {self.name: self.value, f"{self.name}_start": (offset, strides[0]), **dims}
+        shape, strides = self.layout.shape, self.layout.strides
+        start = (self.layout.offset, strides[0])
+        bindings = {self.name: self.value, f"{self.name}_start": start}
+        for dim in range(1, len(shape)):
+            bindings[f"{self.name}_dim{dim}"] = (*divider(shape[dim]), strides[dim])
+        return bindings
 
     def load(self) -> list[str]:
         """Statements that define `<name>_value`."""
-        name, kind = self.name, lanes_type(self.kind) if self.packed else self.kind
+        name, four = self.name, lanes_type(self.kind)
         if self.is_vector:
-            return [f"{kind} {name}_value = {self.buffer}[{name}_position(at).x >> 2];"]
-        if self.is_repeated:
+            return [f"{four} {name}_value = {self.buffer}[{name}_position(at).x >> 2];"]
+        if self.is_scalar:
             return [f"{self.kind} {name}_value = {self.buffer}[{name}_position(at).x];"]
-        parts = ", ".join(f"{self.buffer}[{name}_at.{lane}]" for lane in "xyzw")
-        return [f"ivec4 {name}_at = {name}_position(at);", f"{kind} {name}_value = {kind}({parts});"]
+        elements = ", ".join(f"{self.buffer}[{name}_at.{lane}]" for lane in "xyzw")
+        return [f"ivec4 {name}_at = {name}_position(at);", f"{four} {name}_value = {four}({elements});"]
 
     def lane(self, lane: int) -> str:
         """One element of `<name>_value`."""
-        return f"{self.name}_value" + ("" if self.is_repeated else f"[{lane}]")
+        return f"{self.name}_value" if self.is_scalar else f"{self.name}_value[{lane}]"
 
     def store(self) -> list[str]:
         """Statements that write `<name>_value`."""
-        name, position = self.name, f"{self.name}_position(at).x"
+        name = self.name
+        position = f"{name}_position(at).x"
         if self.is_vector:
             return [f"{name}[{position} >> 2] = {name}_value;"]
-        return [f"{name}[{position} + {lane}] = {self.lane(lane)};" for lane in range(4 if self.packed else 1)]
+        lanes = 4 if self.packed else 1
+        return [f"{name}[{position} + {lane}] = {self.lane(lane)};" for lane in range(lanes)]
 
 
-def divider(size: int) -> tuple[int, int, int]:
-    """`size`, and the multiplier and shift with which `peel` divides by it."""
+def can_store_four(x: Value) -> bool:
+    """Whether writing `x` in fours spills nowhere but into the padding at the end of the buffer."""
+    if not _is_in_aligned_fours(x):
+        return False
+    if x.size % 4 == 0:
+        return True
+    return x.layout.extent.stop == x.data.size and not isinstance(x.data, Window)
+
+
+def _fours_stay_in_a_row(merged: Layout) -> bool:
+    return len(merged.shape) == 1 or merged.shape[-1] % 4 == 0
+
+
+def _is_in_aligned_fours(x: Value) -> bool:
+    """Whether each four elements of `x`, in row-major order, are one vec4 of its buffer."""
+    merged = x.layout.merged()
+    *outer_strides, inner_stride = merged.strides
+    rows_are_aligned = x.layout.offset % 4 == 0 and all(stride % 4 == 0 for stride in outer_strides)
+    return inner_stride == 1 and rows_are_aligned and _fours_stay_in_a_row(merged)
+
+
+class Divider(NamedTuple):
+    """A divisor, and the multiplier and shift with which `peel` in lib_index.glsl divides by it."""
+
+    size: int
+    multiplier: int
+    shift: int
+
+
+def divider(size: int) -> Divider:
+    """How to divide by `size` without the slow instruction."""
     shift = (size - 1).bit_length()
     multiplier = (2**32 * (2**shift - size)) // size + 1
-    return size, (multiplier + 2**31) % 2**32 - 2**31, shift
+    if multiplier >= 2**31:
+        multiplier -= 2**32  # The same 32 bits, for a uniform that is signed.
+    return Divider(size, multiplier, shift)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from minigrad.core.dtypes import DType, float32
-from minigrad.core.layout import Shape, around, contiguous
+from minigrad.core.layout import Shape, around, ceil_div
 from minigrad.core.op import Call
-from minigrad.core.state import state
 from minigrad.core.value import Value
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.elementwise import Chain
-from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, halves, part, reachable, window
+from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, can_bind, copy, window
+from minigrad.gl.codegen.split import Cut, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
 
-CHUNK = 256
+CHUNK = 256  # How many elements one invocation combines.
 
 
 class Formulas(NamedTuple):
@@ -25,6 +25,14 @@ class Formulas(NamedTuple):
     each: str
     combine: str
     finish: str
+
+
+class Stage(NamedTuple):
+    """Where a pass stands in its reduction. The first applies `each`, and the last applies `finish`."""
+
+    total_count: int  # How many elements the whole reduction combines into each result.
+    is_first: bool
+    is_last: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,57 +50,87 @@ class ReductionKernel(Fusible):
     def functions(self, dtype: DType) -> str:
         """The formulas as GLSL functions."""
         kind = TYPES[dtype]
-        signatures = (), ((kind, "x"),), ((kind, "a"), (kind, "b")), ((kind, "total"), ("float", "count"))
+        parameters = {
+            "identity": (),
+            "each": ((kind, "x"),),
+            "combine": ((kind, "a"), (kind, "b")),
+            "finish": ((kind, "total"), ("float", "count")),
+        }
         return "\n".join(
-            snippet.function(name, kind, parameters, expression, self.helpers)
-            for (name, expression), parameters in zip(self.formulas[dtype]._asdict().items(), signatures, strict=True)
+            snippet.function(name, kind, parameters[name], expression, self.helpers)
+            for name, expression in self.formulas[dtype]._asdict().items()
         )
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Reduce each run of neighbouring dimensions, the innermost first."""
         (x,) = call.inputs
         sizes, reduced = _runs(x.shape, call.attrs["dim"])
-        x = x if x.layout.is_contiguous else gl.call("clone", x)
-        flags = {"count": x.size // call.out.size, "is_first": True, "is_last": False}
-        while True:
+        total_count = x.size // call.out.size
+        if not x.layout.is_contiguous:
+            x = copy(gl, x)
+        is_first = True
+        while reduced:
             dim = reduced[-1]
-            x = Value(x.data, contiguous(around(tuple(sizes), dim))._replace(offset=x.layout.offset))
-            sizes[dim] = max(-(-sizes[dim] // CHUNK), 1)
+            x = gl.reshape(x, around(tuple(sizes), dim))
+            sizes[dim] = _chunks(sizes[dim])
             if sizes[dim] == 1:
                 reduced.pop()
-            if not reduced:
-                self.chunks(gl, x, call.out, epilogue, flags | {"is_last": True})
-                return
-            partial = gl.new(tuple(sizes), x.dtype)
-            self.chunks(gl, x, partial, Epilogue({partial.data: partial}), flags)
-            x, flags = partial, flags | {"is_first": False}
+            if reduced:
+                partial = gl.new(tuple(sizes), x.dtype)
+                self.add_pass(gl, x, partial, Epilogue.store(partial), Stage(total_count, is_first, is_last=False))
+                x = partial
+                is_first = False
+        self.add_pass(gl, x, call.out, epilogue, Stage(total_count, is_first, is_last=True))
 
-    def chunks(self, gl: Schedule, x: Value, out: Value, epilogue: Epilogue, flags: dict[str, int]) -> None:
-        """One pass, from (outer, length, inner) to (outer, chunks, inner)."""
-        outer, length, inner = x.shape
-        chunks = max(-(-length // CHUNK), 1)
-        if not reachable(x):
-            whole = gl.reshape(epilogue.outputs[out.data], (outer, chunks, inner))
-            dim, scale = (0, 1) if outer > 1 else (1, CHUNK) if chunks > 1 else (2, 1)
-            for span in halves(whole.shape[dim], 1 if dim < 2 else 4):
-                piece = part(whole, dim, span)
-                rows = part(x, dim, range(span.start * scale, min(span.stop * scale, x.shape[dim])))
-                rows = rows if rows.layout.is_contiguous else gl.call("clone", rows)
-                self.chunks(gl, rows, piece, Epilogue({piece.data: piece}), flags)
+    def add_pass(self, gl: Schedule, x: Value, out: Value, epilogue: Epilogue, stage: Stage) -> None:
+        """Combine each chunk of a contiguous `x`: from (outer, depth, inner) to (outer, chunks, inner)."""
+        parts = split(gl, Cut(x, ("outer", "depth", "inner"), is_copied=True), multiples={"depth": CHUNK})
+        if len(parts) == 1:
+            self._launch(gl, x, out, epilogue, stage)
             return
-        x = window(x)
-        in_fours = state.pack and x.dtype == float32
-        packed = in_fours and inner % 4 == 0 and x.layout.offset % 4 == 0
-        chain = Chain(gl, epilogue.calls, epilogue.outputs, outer * chunks * inner, packed, given=out.data)
+        outer, depth, inner = x.shape
+        totals = gl.reshape(out, (outer, _chunks(depth), inner))
+        for spans, (x_part,) in parts:
+            chunks = range(spans["depth"].start // CHUNK, _chunks(spans["depth"].stop))
+            out_part = narrow(totals, 0, spans["outer"])
+            out_part = narrow(out_part, 1, chunks)
+            out_part = narrow(out_part, 2, spans["inner"])
+            self._launch(gl, x_part, out_part, Epilogue.store(out_part), stage)
+
+    def _launch(self, gl: Schedule, x: Value, out: Value, epilogue: Epilogue, stage: Stage) -> None:
+        if not (x.layout.is_contiguous and can_bind(gl, x)):
+            x = copy(gl, x)
+        x = window(gl, x)
+        outer, depth, inner = x.shape
+        chunks = _chunks(depth)
+        size = outer * chunks * inner
+
+        in_fours = gl.target.pack and x.dtype == float32
+        four_columns = in_fours and inner % 4 == 0 and x.layout.offset % 4 == 0
+        chain = Chain(gl, epilogue.calls, epilogue.outputs, size, four_columns, given=out.data)
         if in_fours and inner == 1:
             main = shader_file(__file__, "reduce_rows", CHUNK=CHUNK)
         else:
             kind = "vec4" if chain.lanes == 4 else TYPES[x.dtype]
             main = shader_file(__file__, "reduce_columns", CHUNK=CHUNK, LANES=chain.lanes, T=kind)
-        sizes = {"x": x, "offset": x.layout.offset, "depth": length, "chunks": chunks, "inner": inner}
-        threads = outer * chunks * inner // chain.lanes
+
+        bindings = {
+            "x": x,
+            "offset": x.layout.offset,
+            "depth": depth,
+            "chunks": chunks,
+            "inner": inner,
+            "count": stage.total_count,
+            "is_first": stage.is_first,
+            "is_last": stage.is_last,
+        }
         source = f"{self.functions(x.dtype)}\n{chain.source}{main}"
-        gl.launch(source, threads, chain.bindings | sizes | flags, work=min(length, CHUNK))
+        gl.launch(source, size // chain.lanes, chain.bindings | bindings, work=min(depth, CHUNK))
+
+
+def _chunks(depth: int) -> int:
+    """How many chunks cover `depth` elements. No elements make one chunk, whose total is the identity."""
+    return max(ceil_div(depth, CHUNK), 1)
 
 
 def _runs(shape: Shape, dims: tuple[int, ...]) -> tuple[list[int], list[int]]:
@@ -100,9 +138,14 @@ def _runs(shape: Shape, dims: tuple[int, ...]) -> tuple[list[int], list[int]]:
     sizes: list[int] = []
     reduced: list[int] = []
     for dim, size in enumerate(shape):
-        if dim in dims and dim - 1 in dims:
+        if dim not in dims:
+            sizes.append(size)
+        elif dim - 1 in dims:
             sizes[-1] *= size
         else:
-            reduced += [len(sizes)] * (dim in dims)
+            reduced.append(len(sizes))
             sizes.append(size)
-    return (sizes, reduced) if reduced else ([*sizes, 1], [len(sizes)])
+    if not reduced:  # `each` and `finish` must still run, so reduce a new dimension of size 1.
+        reduced.append(len(sizes))
+        sizes.append(1)
+    return sizes, reduced

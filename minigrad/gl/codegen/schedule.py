@@ -1,8 +1,11 @@
-"""Schedule: what a GL kernel produces. It lists launches on placeholders, and makes no GL call."""
+"""Schedule: what a GL kernel produces. It lists launches on placeholders, and needs no driver.
+
+Throughout the kernels, `gl` is the Schedule that is being added to.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,8 +14,7 @@ from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
-from minigrad.gl.codegen.limits import padded_bytes, refuse_huge
-from minigrad.gl.drivers.opengl.context import driver
+from minigrad.gl.codegen.limits import Target, padded_bytes, refuse_huge
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
 
@@ -40,7 +42,8 @@ class Window(Data):
 
     def __init__(self, whole: Data, start: int, stop: int) -> None:
         super().__init__((stop - start,), whole.dtype, whole.device)
-        self.whole, self.start = whole, start
+        self.whole = whole
+        self.start = start
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,17 @@ class Epilogue:
     outputs: dict[Data, Value]
     calls: Sequence[Call] = ()
 
+    @staticmethod
+    def store(out: Value) -> Epilogue:
+        """The epilogue that only stores the results in `out`."""
+        return Epilogue({out.data: out})
+
 
 class Fusible:
-    """A kernel that is data rather than a whole program, so that elementwise calls can be folded into it."""
+    """A kernel that generates its shader, so that elementwise calls can be folded into it.
+
+    It reads and writes any view.
+    """
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Add the launches that compute `call`, then `epilogue`."""
@@ -60,16 +71,17 @@ class Fusible:
 
     def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
         """Schedule it alone, as any other kernel."""
-        self.schedule(gl, Call(gl.op, inputs, attrs, [out]), Epilogue({out.data: out}))
+        self.schedule(gl, Call(gl.op, inputs, attrs, [out]), Epilogue.store(out))
 
 
 @dataclass
 class Schedule:
     """A list of launches. A GL kernel is a function `(gl, out, *inputs, **attrs)` that adds to the one in `gl`."""
 
-    op: Op  # Whose kernel is adding to it.
+    op: Op  # The op whose kernel is adding launches now.
     scalars: set[Data]  # Numbers on the host, which can be uniforms.
     launches: list[Launch] = field(default_factory=list)
+    target: Target = field(default_factory=Target)
 
     def new(self, shape: Shape, dtype: DType) -> Value:
         """Room for an intermediate result."""
@@ -82,9 +94,10 @@ class Schedule:
 
         `bindings` has a value for each of its buffers and a number for each of its uniforms, by name.
         """
-        limit = driver().max_block_bytes
-        for value in bindings.values():
-            if isinstance(value, Value) and (size := padded_bytes(value.data.size, value.dtype)) > limit:
+        limit = self.target.limits.max_block_bytes
+        sizes = [padded_bytes(x.data.size, x.dtype) for x in bindings.values() if isinstance(x, Value)]
+        for size in sizes:
+            if size > limit:
                 raise RuntimeError(
                     f"{self.op.name}: a tensor of {size:,} bytes is past this driver's limit of {limit:,} "
                     'for one storage block: split it, or move it to "cpu"'
@@ -93,52 +106,87 @@ class Schedule:
             self.launches.append(Launch(source, threads, {"threads": threads, **bindings}, max(work, 1)))
 
     def call(self, op: Op | str, *inputs: Value, out: Value | None = None, **attrs: Any) -> Value:
-        """Add the launches of another op, and return its result."""
-        outer, self.op = self.op, get_op(op)
-        try:
-            out = out or self.new(*self.op.infer(inputs, attrs))
-            if out.size:
-                self.op.kernels["gl"](self, out, *inputs, **attrs)
-            return out
-        finally:
-            self.op = outer
+        """Add the launches of another op, which has one output, and return its result."""
+        op = get_op(op)
+        if op.returns_tuple:
+            raise TypeError(f"{self.op.name}: gl.call cannot run {op.name}, which has several outputs: use gl.launch")
+        if "gl" not in op.kernels:
+            raise TypeError(f'{self.op.name}: gl.call cannot run {op.name}, which has no "gl" kernel: use gl.launch')
+        _, attrs = op.bind(inputs, attrs)
+        if out is None:
+            out = self.new(*op.infer(inputs, attrs))
+        if out.size:
+            schedule_call(self, Call(op, inputs, attrs, [out]))
+        return out
 
     def contiguous(self, x: Value) -> Value:
         """`x` in row-major order from the start of its buffer, copied if it is not."""
-        ready = x.layout.is_contiguous and x.layout.offset == 0 and fits(x.data.size, x.dtype)
-        return x if ready or x.is_whole else self.call("clone", x)
+        if x.is_whole:
+            return x
+        starts_its_buffer = x.layout.offset == 0
+        if starts_its_buffer and x.layout.is_contiguous and self.target.limits.fits(x.data.size, x.dtype):
+            return x
+        return copy(self, x)
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         """`x` under another shape, copied if its strides do not allow that."""
         layout = x.layout.reshape(shape)
-        return Value(x.data, layout) if layout else self.reshape(self.call("clone", x), shape)
+        if layout is None:
+            return self.reshape(copy(self, x), shape)
+        return Value(x.data, layout)
 
 
-def fits(size: int, dtype: DType) -> bool:
-    """Whether this many elements can be bound at once."""
-    return padded_bytes(size, dtype) <= driver().max_block_bytes
+def schedule_call(gl: Schedule, call: Call) -> None:
+    """Add the launches of whichever kernel the op has now. Every kernel is run from here, unless it is fused."""
+    kernel = call.op.kernels["gl"]
+    outer, gl.op = gl.op, call.op
+    try:
+        if isinstance(kernel, Fusible):
+            kernel.schedule(gl, call, Epilogue.store(call.out))
+        else:
+            _schedule_function(gl, kernel, call)
+    finally:
+        gl.op = outer
 
 
-def reachable(x: Value) -> bool:
-    """Whether `window` can make `x` fit."""
-    return fits(min(x.data.size, len(x.layout.extent) + ALIGNMENT), x.dtype)
+def _schedule_function(gl: Schedule, kernel: Callable[..., None], call: Call) -> None:
+    """A kernel function may be a user's, so it gets only what it is promised: a whole tensor to write."""
+    inputs = list(call.inputs)
+    if call.op.returns_tuple:
+        kernel(gl, tuple(call.outputs), *inputs, **call.attrs)
+        return
+    out = call.out if call.out.is_whole else gl.new(call.out.shape, call.out.dtype)
+    if call.op.in_place and inputs[0] is not out:
+        inputs[0] = copy(gl, inputs[0], out)
+    kernel(gl, out, *inputs, **call.attrs)
+    if out is not call.out:
+        copy(gl, out, call.out)
 
 
-def window(x: Value) -> Value:
+def copy(gl: Schedule, x: Value, out: Value | None = None) -> Value:
+    """Copy `x` to `out`, or to a new contiguous tensor.
+
+    It does not use the registered kernel of `clone`, since a replacement for that may need copies itself.
+    """
+    from minigrad.gl.codegen.elementwise import COPY  # That module is built on this one.
+
+    if out is None:
+        out = gl.new(x.shape, x.dtype)
+    if out.size:
+        COPY.schedule(gl, Call(get_op("clone"), [x], {}, [out]), Epilogue.store(out))
+    return out
+
+
+def can_bind(gl: Schedule, x: Value) -> bool:
+    """Whether `x` fits in a storage block, once it has been through `window`."""
+    limits = gl.target.limits
+    return limits.fits(x.data.size, x.dtype) or limits.fits(len(x.layout.extent) + ALIGNMENT, x.dtype)
+
+
+def window(gl: Schedule, x: Value) -> Value:
     """`x` itself, or, if its data is too large to bind, `x` as part of just the range that it covers."""
-    if fits(x.data.size, x.dtype):
+    if gl.target.limits.fits(x.data.size, x.dtype):
         return x
     extent = x.layout.extent
     start = extent.start // ALIGNMENT * ALIGNMENT
     return Value(Window(x.data, start, extent.stop), Layout(x.shape, x.layout.strides, x.layout.offset - start))
-
-
-def part(x: Value, dim: int, span: range) -> Value:
-    """Some of the entries of `x` along `dim`."""
-    return Value(x.data, x.layout.slice(dim, span.start, len(span)))
-
-
-def halves(length: int, multiple: int = 4) -> Iterator[range]:
-    """Two parts of a dimension, split at a multiple if it is long enough."""
-    middle = length // 2 // multiple * multiple or min(multiple, length - 1)
-    yield from (range(middle), range(middle, length))

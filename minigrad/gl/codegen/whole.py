@@ -9,10 +9,15 @@ from typing import Any
 from minigrad.core.value import Value
 from minigrad.gl.codegen.schedule import Schedule
 
+ASSUMED_WORK = 256  # The loads of one invocation, for a shader that minigrad knows nothing about.
+
 
 @dataclass(frozen=True, eq=False)
 class WholeShader:
-    """One launch over contiguous inputs. The shader's buffers and uniforms are bound by name."""
+    """One launch over contiguous inputs. The shader's buffers and uniforms are bound by name.
+
+    The output is the buffer `result`. Several outputs are `result0`, `result1` and so on.
+    """
 
     source: str
     inputs: tuple[str, ...]
@@ -23,8 +28,18 @@ class WholeShader:
         """The GLSL as its author wrote it."""
         return [self.source]
 
-    def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
-        """Add the launch."""
-        buffers = {name: gl.contiguous(x) for name, x in zip(self.inputs, inputs, strict=True)}
-        bindings = {**attrs, **(self.uniforms(*inputs, **attrs) if self.uniforms else {}), **buffers, "result": out}
-        gl.launch(self.source, bindings.get("threads", out.size), bindings, work=256)
+    def __call__(self, gl: Schedule, out: Value | tuple[Value, ...], /, *inputs: Value, **attrs: Any) -> None:
+        """Add the launch. Unless a uniform says otherwise, `threads` is the size of the first output."""
+        bindings = dict(attrs)
+        if self.uniforms is not None:
+            bindings |= self.uniforms(*inputs, **attrs)
+        for name, x in zip(self.inputs, inputs, strict=True):
+            bindings[name] = gl.contiguous(x)
+        if isinstance(out, tuple):
+            bindings |= {f"result{position}": result for position, result in enumerate(out)}
+            # The first output may be empty while another is not, so the shader runs even if `threads` is 0.
+            threads = max(bindings.setdefault("threads", out[0].size), 1)
+        else:
+            bindings["result"] = out
+            threads = bindings.get("threads", out.size)
+        gl.launch(self.source, threads, bindings, ASSUMED_WORK)

@@ -15,10 +15,9 @@ from minigrad.core.dtypes import Array, float32, int64
 from minigrad.core.layout import Shape, around
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.limits import WIDTHS
-from minigrad.gl.codegen.schedule import ALIGNMENT, Schedule, fits, halves, part, window
+from minigrad.gl.codegen.schedule import Schedule, copy, window
+from minigrad.gl.codegen.split import Cut, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
-from minigrad.gl.drivers.opengl.context import driver
 from minigrad.ops.common import sample
 from minigrad.ops.creation import positions
 from minigrad.ops.reductions.reduce import wide
@@ -29,26 +28,33 @@ if TYPE_CHECKING:
 FAN = 128  # How many rows a scatter-add sums at each level.
 
 
-def _slabs(x: Value) -> list[tuple[range, Value]]:
-    """The rows of a contiguous matrix, in as few bindable parts as possible."""
-    rows, width = x.shape
-    room = driver().max_block_bytes // WIDTHS[x.dtype] - 2 * ALIGNMENT
-    step = max(rows if fits(x.data.size, x.dtype) else room // width, 1)
-    spans = [range(start, min(start + step, rows)) for start in range(0, max(rows, 1), step)]
-    return [(span, window(part(x, 0, span))) for span in spans]
-
-
 def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
-    width, kind = math.prod(x.shape[1:]), TYPES[x.dtype]
-    x = gl.reshape(x if x.layout.is_contiguous else gl.call("clone", x), (x.shape[0], width))
+    width = math.prod(x.shape[1:])
+    if not x.layout.is_contiguous:
+        x = copy(gl, x)
+    x = gl.reshape(x, (x.shape[0], width))
+    out = gl.reshape(out, (index.size, width))
+    index = gl.contiguous(index)
+
     lanes = 4 if x.dtype == float32 and width % 4 == 0 and x.layout.offset % 4 == 0 else 1
-    source, index = shader_file(__file__, "take", T="vec4" if lanes == 4 else kind, ELEMENT=kind), gl.contiguous(index)
-    for wanted, result in _slabs(gl.reshape(out, (index.size, width))):
-        for rows, slab in _slabs(x):
-            bindings = {"x": slab, "index": index, "result": result, "width": width // lanes}
-            bindings |= {"x_offset": slab.layout.offset // lanes, "result_offset": result.layout.offset // lanes}
-            bindings |= {"low": rows.start, "high": rows.stop, "index_offset": wanted.start}
-            gl.launch(source, result.size // lanes, bindings, work=4)
+    element = TYPES[x.dtype]
+    source = shader_file(__file__, "take", T="vec4" if lanes == 4 else element, ELEMENT=element)
+    # Any index may name any row, so each part of the result meets each part of x.
+    for spans, (out_part, x_part) in split(gl, Cut(out, ("indices", None)), Cut(x, ("rows", None))):
+        result = window(gl, out_part)
+        rows = window(gl, x_part)
+        bindings = {
+            "x": rows,
+            "x_offset": rows.layout.offset // lanes,
+            "low": spans["rows"].start,
+            "high": spans["rows"].stop,
+            "index": index,
+            "index_offset": spans["indices"].start,
+            "result": result,
+            "result_offset": result.layout.offset // lanes,
+            "width": width // lanes,
+        }
+        gl.launch(source, result.size // lanes, bindings, work=4)
 
 
 @shader(
@@ -76,11 +82,18 @@ def _sorted(gl: Schedule, index: Value) -> tuple[Value, Value]:
 
 
 def _launch_put(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
-    if source.size:
-        keys, order = _sorted(gl, index)
-        bindings = {"source": gl.contiguous(source), "keys": keys, "order": order, "result": out}
-        bindings |= {"width": source.size // index.size, "count": index.size}  # type: ignore[dict-item]
-        gl.launch(shader_file(__file__, "put", T=TYPES[x.dtype]), source.size, bindings, work=4)
+    if not source.size:
+        return
+    keys, order = _sorted(gl, index)
+    bindings = {
+        "source": gl.contiguous(source),
+        "keys": keys,
+        "order": order,
+        "result": out,
+        "width": source.size // index.size,
+        "count": index.size,
+    }
+    gl.launch(shader_file(__file__, "put", T=TYPES[x.dtype]), source.size, bindings, work=4)
 
 
 @shader(
@@ -101,26 +114,38 @@ put_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
 
 def _launch_add(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
     if not source.size:
-        gl.call("clone", x, out=out)
+        copy(gl, x, out)
         return
-    count, width, span = index.size, source.size // index.size, 1
-    if count > 1 and not fits(source.size, x.dtype):
-        index, source = gl.reshape(index, (count,)), gl.reshape(source, (count, *x.shape[1:]))
-        for rows in halves(count):
-            x = gl.call(add_rows, x, part(index, 0, rows), part(source, 0, rows), out=out if rows.start else None)
-        return
+    count = index.size
+    index = gl.reshape(index, (count,))
+    source = gl.reshape(source, (count, source.size // count))
+    total = gl.contiguous(x)
+    for spans, (rows,) in split(gl, Cut(source, ("rows", None), is_copied=True)):
+        result = out if spans["rows"].stop == count else gl.new(out.shape, out.dtype)
+        _add_segments(gl, result, total, narrow(index, 0, spans["rows"]), rows)
+        total = result
+
+
+def _add_segments(gl: Schedule, out: Value, total: Value, index: Value, rows: Value) -> None:
+    """Sort the rows by index, then add them to `total` in levels, as segment_add.glsl explains."""
+    count, width = rows.shape
+    source = shader_file(__file__, "segment_add", T=TYPES[total.dtype], FAN=FAN)
     keys, order = _sorted(gl, index)
-    total, blocks = gl.contiguous(x), gl.call(take_rows, gl.reshape(source, (count, width)), order)
+    blocks = gl.call(take_rows, rows, order)
+    span = 1
     while True:
-        length = blocks.shape[0]
-        result = out if length <= FAN else gl.new(out.shape, out.dtype)
-        bindings = {"total": total, "keys": keys, "blocks": blocks, "result": result, "is_last": result is out}
-        bindings |= {"width": width, "count": count, "span": span}
-        gl.launch(shader_file(__file__, "segment_add", T=TYPES[x.dtype], FAN=FAN), out.size, bindings, work=FAN)
-        if result is out:
+        is_last = blocks.shape[0] <= FAN
+        result = out if is_last else gl.new(out.shape, out.dtype)
+        buffers = {"total": total, "keys": keys, "blocks": blocks, "result": result}
+        uniforms = {"width": width, "count": count, "span": span, "is_last": is_last}
+        gl.launch(source, out.size, {**buffers, **uniforms}, work=FAN)
+        if is_last:
             return
-        whole = gl.reshape(part(blocks, 0, range(length // FAN * FAN)), (length // FAN, FAN, width))
-        total, blocks, span = result, gl.call("sum", whole, dim=(1,)), span * FAN
+        groups = blocks.shape[0] // FAN
+        grouped = gl.reshape(narrow(blocks, 0, range(groups * FAN)), (groups, FAN, width))
+        blocks = gl.call("sum", grouped, dim=(1,))
+        total = result
+        span *= FAN
 
 
 def _add_examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:

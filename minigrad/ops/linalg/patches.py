@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.core.dtypes import Array
-from minigrad.core.layout import Shape
+from minigrad.core.layout import Shape, ceil_div
 from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl.codegen.operand import divider
-from minigrad.gl.codegen.schedule import Schedule, fits, halves, part
+from minigrad.gl.codegen.schedule import Schedule, copy
+from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
 from minigrad.ops.common import sample
 
-CHUNK = 256
+CHUNK = 256  # How many places along a row one invocation of unfold copies.
 
 
 class Windows(NamedTuple):
@@ -30,17 +31,21 @@ class Windows(NamedTuple):
     padding: Shape  # Before the image. After it, there is as much as the windows need.
     dilation: Shape
 
-    def taps(self) -> Iterator[tuple[int, Any, Any]]:
+    def taps(self) -> Iterator[tuple[int, tuple[slice, slice], tuple[slice, slice]]]:
         """For each tap: its number, the places at which it is inside the image, and the pixels that it reads there."""
-        for tap, offsets in enumerate(np.ndindex(self.kernel)):
-            places, pixels = [], []
-            for offset, size, count, _, stride, padding, dilation in zip(offsets, *self, strict=True):
-                start = offset * dilation - padding
-                first = max(-(start // stride), 0)
-                stop = max(min(-((start - size) // stride), count), first)
-                places.append(slice(first, stop))
-                pixels.append(slice(start + first * stride, start + stop * stride, stride))
-            yield tap, tuple(places), tuple(pixels)
+        for tap, (row, column) in enumerate(np.ndindex(self.kernel)):
+            places_down, pixels_down = self._inside(0, row)
+            places_across, pixels_across = self._inside(1, column)
+            yield tap, (places_down, places_across), (pixels_down, pixels_across)
+
+    def _inside(self, axis: int, tap: int) -> tuple[slice, slice]:
+        """Along one axis: the places at which a tap is inside the image, and its pixels there."""
+        stride = self.stride[axis]
+        start = tap * self.dilation[axis] - self.padding[axis]  # Its pixel at place 0.
+        first = max(ceil_div(-start, stride), 0)
+        stop = min(ceil_div(self.size[axis] - start, stride), self.places[axis])
+        stop = max(stop, first)
+        return slice(first, stop), slice(start + first * stride, start + stop * stride, stride)
 
 
 _EXAMPLES = (
@@ -49,41 +54,74 @@ _EXAMPLES = (
 )
 
 
+def _by_planes(gl: Schedule, out: Value, x: Value, launch: Callable[[Value, Value], None]) -> None:
+    """Call `launch(out, x)` on as many images, or channels of one, at a time as can be bound."""
+
+    def cut(tensor: Value) -> Cut:
+        within_a_plane = [None] * (len(tensor.shape) - 2)
+        return Cut(tensor, ("images", "channels", *within_a_plane), is_copied=True)
+
+    for part in split(gl, cut(out), cut(x)):
+        out_part, x_part = part.values
+        result = out_part if out_part.is_whole else gl.new(out_part.shape, out.dtype)
+        launch(result, gl.contiguous(x_part))
+        if result is not out_part:
+            copy(gl, result, out_part)
+
+
+def _launch_unfold(gl: Schedule, out: Value, x: Value, *, windows: Windows, fill: float) -> None:
+    row_length = windows.places[1]
+    pieces = ceil_div(row_length, CHUNK)
+
+    def launch(patches: Value, images: Value) -> None:
+        bindings = {"x": images, "result": patches, "fill": fill, "pieces": pieces, **windows._asdict()}
+        threads = patches.size // row_length * pieces
+        gl.launch(shader_file(__file__, "unfold", CHUNK=CHUNK), threads, bindings, work=min(row_length, CHUNK))
+
+    _by_planes(gl, out, x, launch)
+
+
+def _launch_fold(gl: Schedule, out: Value, x: Value, *, windows: Windows) -> None:
+    def launch(images: Value, patches: Value) -> None:
+        bindings = {"x": patches, "result": images, **windows._asdict(), **_fold_uniforms(windows)}
+        gl.launch(shader_file(__file__, "fold"), images.size, bindings, work=math.prod(windows.kernel))
+
+    _by_planes(gl, out, x, launch)
+
+
+class _Walk(NamedTuple):
+    """The places, or the taps, along one axis of the image."""
+
+    step: int  # From one to the next, in pixels.
+    length: int
+    stride: int  # From one to the next, in elements of the patches.
+
+
 def _fold_uniforms(windows: Windows) -> dict[str, Any]:
-    """The step, count and stride of places and of taps along each axis. The one with the longer step is coarse."""
+    """Along each axis, fold.glsl calls the walk with the longer step coarse, and the other one fine."""
     area = math.prod(windows.places)
-    places = zip(windows.stride, windows.places, (windows.places[1], 1), strict=True)
-    taps = zip(windows.dilation, windows.kernel, (windows.kernel[1] * area, area), strict=True)
-    down, across = (sorted(pair) for pair in zip(places, taps, strict=True))
-    uniforms: dict[str, Any] = {}
-    for name, *axes in zip(("fine", "coarse"), down, across, strict=True):
-        steps, uniforms[f"{name}_count"], uniforms[f"{name}_stride"] = zip(*axes, strict=True)
-        _, multipliers, shifts = zip(*map(divider, steps), strict=True)
-        uniforms |= {f"{name}_step": steps, f"{name}_divider": multipliers + shifts}
-    return uniforms
+    places_down = _Walk(windows.stride[0], windows.places[0], stride=windows.places[1])
+    places_across = _Walk(windows.stride[1], windows.places[1], stride=1)
+    taps_down = _Walk(windows.dilation[0], windows.kernel[0], stride=windows.kernel[1] * area)
+    taps_across = _Walk(windows.dilation[1], windows.kernel[1], stride=area)
+    fine = _walk_uniforms("fine", min(places_down, taps_down), min(places_across, taps_across))
+    coarse = _walk_uniforms("coarse", max(places_down, taps_down), max(places_across, taps_across))
+    return fine | coarse
 
 
-def _launch(gl: Schedule, name: str, out: Value, x: Value, windows: Windows, **more: Any) -> None:
-    """Launch on as many images, or channels of one, at a time as can be bound."""
-    dim = 0 if x.shape[0] > 1 else 1
-    if x.shape[dim] > 1 and not fits(max(x.size, out.size), x.dtype):
-        for span in halves(x.shape[dim], 1):
-            piece = gl.call(name, part(x, dim, span), windows=windows, **more)
-            gl.call("clone", piece, out=part(out, dim, span))
-        return
-    bindings = {"x": gl.contiguous(x), "result": out, **windows._asdict(), **more}
-    if name == "fold":
-        gl.launch(
-            shader_file(__file__, name), out.size, bindings | _fold_uniforms(windows), work=math.prod(windows.kernel)
-        )
-    else:
-        pieces = -(-windows.places[1] // CHUNK)
-        threads, work = out.size // windows.places[1] * pieces, min(windows.places[1], CHUNK)
-        gl.launch(shader_file(__file__, name, CHUNK=CHUNK), threads, bindings | {"pieces": pieces}, work)
+def _walk_uniforms(name: str, down: _Walk, across: _Walk) -> dict[str, Any]:
+    vertical = divider(down.step)
+    horizontal = divider(across.step)
+    return {
+        f"{name}_step": (down.step, across.step),
+        f"{name}_count": (down.length, across.length),
+        f"{name}_stride": (down.stride, across.stride),
+        f"{name}_divider": (vertical.multiplier, horizontal.multiplier, vertical.shift, horizontal.shift),
+    }
 
 
 @shader(
-    glsl=lambda gl, out, x, **attrs: _launch(gl, "unfold", out, x, **attrs),
+    glsl=_launch_unfold,
     shape=lambda x, windows, fill: (*x.shape[:2], math.prod(windows.kernel), *windows.places),
     examples=lambda rng: [(sample(rng, 2, 2, *windows.size), {"windows": windows}) for windows in _EXAMPLES],
 )
@@ -96,7 +134,7 @@ def unfold(x: Array, *, windows: Windows, fill: float = 0.0) -> Array:
 
 
 @shader(
-    glsl=lambda gl, out, x, **attrs: _launch(gl, "fold", out, x, **attrs),
+    glsl=_launch_fold,
     shape=lambda x, windows: (*x.shape[:2], *windows.size),
     examples=lambda rng: [(sample(rng, 2, 2, math.prod(w.kernel), *w.places), {"windows": w}) for w in _EXAMPLES],
 )

@@ -33,9 +33,15 @@ def cross_entropy(x: Array, label: Array) -> Array:
 
 def _launch_grad(gl: Schedule, out: Value, dy: Value, x: Value, label: Value) -> None:
     # After a mean, dy is one number expanded: read it through its stride rather than copy it.
-    dy = window(dy)
-    bindings = {"dy": dy, "dy_start": (dy.layout.offset, *dy.layout.strides), "classes": x.shape[1], "result": out}
-    bindings |= {"x": gl.contiguous(x), "label": gl.contiguous(label)}
+    dy = window(gl, dy)
+    bindings = {
+        "dy": dy,
+        "dy_start": (dy.layout.offset, dy.layout.strides[0]),
+        "x": gl.contiguous(x),
+        "label": gl.contiguous(label),
+        "result": out,
+        "classes": x.shape[1],
+    }
     gl.launch(shader_file(__file__, "cross_entropy_grad"), x.shape[0], bindings, work=16 * x.shape[1])
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import Array
-from minigrad.core.layout import around, as_dim
+from minigrad.core.layout import around, as_dim, ceil_div
 from minigrad.core.op import Kernel
 from minigrad.core.registry import get_kernel
 from minigrad.core.value import Value
 from minigrad.declare import shader
-from minigrad.gl.codegen.reduce import CHUNK, ReductionKernel
+from minigrad.gl.codegen.reduce import CHUNK, ReductionKernel, Stage
 from minigrad.gl.codegen.schedule import Epilogue, Schedule
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import public, sample
@@ -25,17 +25,18 @@ if TYPE_CHECKING:
 
 def _scan_by(reduction: str) -> Kernel:
     """A kernel that totals each chunk, scans those totals, and then scans each chunk from its carry."""
-    totals_kernel = get_kernel(reduction, "gl")
+    totals_kernel = get_kernel(reduction, "gl")  # The built-in one, whose formulas serve even if it is replaced.
     assert isinstance(totals_kernel, ReductionKernel)
 
     def launch(gl: Schedule, out: Value, x: Value, *, dim: int) -> None:
         outer, depth, inner = around(x.shape, dim)
-        x = carry = gl.reshape(gl.contiguous(x), (outer, depth, inner))
-        chunks = -(-depth // CHUNK)
+        x = gl.reshape(gl.contiguous(x), (outer, depth, inner))
+        chunks = ceil_div(depth, CHUNK)
+        carry = x  # A single chunk reads no carry, but the shader's buffer needs something bound to it.
         if chunks > 1:
-            totals, carry = (gl.new((outer, chunks, inner), x.dtype) for _ in range(2))
-            flags = {"count": depth, "is_first": True, "is_last": False}
-            totals_kernel.chunks(gl, x, totals, Epilogue({totals.data: totals}), flags)
+            totals = gl.new((outer, chunks, inner), x.dtype)
+            totals_kernel.add_pass(gl, x, totals, Epilogue.store(totals), Stage(depth, is_first=True, is_last=False))
+            carry = gl.new(totals.shape, x.dtype)
             launch(gl, carry, totals, dim=1)
         source = totals_kernel.functions(x.dtype) + shader_file(__file__, "scan", T=TYPES[x.dtype], CHUNK=CHUNK)
         bindings = {"x": x, "carry": carry, "result": out, "depth": depth, "inner": inner, "chunks": chunks}

@@ -12,7 +12,7 @@ from minigrad.core.layout import around, as_dim, replaced
 from minigrad.core.op import Kernel, Op
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.schedule import Schedule, fits
+from minigrad.gl.codegen.schedule import Schedule
 from minigrad.gl.codegen.text import shader_file
 from minigrad.ops.common import public, sample
 
@@ -37,7 +37,7 @@ def shifted_twice(x: Array, top: Array, log_total: Array) -> Array:
 def _kernel(logarithm: bool) -> Kernel:
     def launch(gl: Schedule, out: Value, x: Value, *, dim: int) -> None:
         outer, depth, inner = around(x.shape, dim)
-        if depth <= SHORT and fits(x.size, x.dtype):
+        if depth <= SHORT and gl.target.limits.fits(x.size, x.dtype):
             bindings = {"x": gl.contiguous(x), "result": out, "depth": depth, "inner": inner}
             gl.launch(
                 shader_file(__file__, "softmax", LOGARITHM=str(logarithm).lower()),
