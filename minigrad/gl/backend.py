@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from minigrad.core.backend import Backend, Runner, register_backend
 from minigrad.core.dtypes import Array
 from minigrad.core.op import Attrs, Call
 from minigrad.core.state import Override, state
-from minigrad.core.value import Data, Value
+from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
 from minigrad.gl.codegen import fusion
-from minigrad.gl.codegen.limits import WIDTHS, Limits, Target, refuse_huge
-from minigrad.gl.codegen.schedule import Schedule, schedule_call
+from minigrad.gl.codegen.group import Group, schedule_for
+from minigrad.gl.codegen.key import call_key, group_key, variant_key
+from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
 from minigrad.gl.codegen.text import identifiers
 from minigrad.gl.drivers.opengl.context import Context, driver, is_available, on_context
 from minigrad.gl.drivers.opengl.memory import download
 from minigrad.gl.drivers.opengl.program import ShaderError, complete
 from minigrad.gl.executable import Executable, resident
 
-MAX_CACHED_CALLS = 2048
+MAX_CACHED_KERNELS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
 
 
@@ -36,19 +39,6 @@ def current_target() -> Target:
     return Target(limits, state.pack, software_tuning)
 
 
-def schedule_for(calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> Schedule:
-    """The launches for one call, or for one followed by elementwise ones."""
-    first = calls[0]
-    for out in first.outputs:
-        refuse_huge(first.op.name, out.size, out.dtype)
-    gl = Schedule(first.op, scalars, target=current_target())
-    if first.op.in_place:
-        schedule_call(gl, Call(first.op, first.inputs, first.attrs, first.inputs[:1]))
-    else:
-        fusion.schedule_calls(gl, calls, {data: Value(data) for data in outputs})
-    return gl
-
-
 class GlBackend(Backend):
     """Runs kernels as compute shaders."""
 
@@ -57,7 +47,7 @@ class GlBackend(Backend):
     dtypes = frozenset(WIDTHS)
 
     def __init__(self) -> None:
-        self._executables: dict[tuple[Any, ...], Executable] = {}
+        self._executables: dict[Hashable, Runner] = {}  # For eager calls and plans alike, oldest first.
 
     def start(self) -> None:
         """Open the context."""
@@ -77,18 +67,9 @@ class GlBackend(Backend):
 
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs. An eager call is a fused group of one."""
-        key = (call.op, call.op.kernels["gl"], state.pack, state.tuning, *call.attrs.values(), *_described(call.inputs))
-        executable = self._executables.get(key) or self._remember(key, call)
+        key = call_key(call, current_limits)
+        executable = self._executables.get(key) or self._build(key, Group.of_call(call))
         executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
-
-    def _remember(self, key: tuple[Any, ...], call: Call) -> Executable:
-        inputs = [Value(x.data, x.layout) for x in call.inputs]  # The key does not say whether two are the same.
-        scalars = {x.data for x in inputs if x.data.is_number}
-        calls = [Call(call.op, inputs, call.attrs, call.outputs)]
-        if len(self._executables) >= MAX_CACHED_CALLS:
-            del self._executables[next(iter(self._executables))]
-        executable = self._executables[key] = self._build(calls, inputs, [out.data for out in call.outputs], scalars)
-        return executable
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether these calls, of one size, can be one shader: elementwise ones, after at most one other."""
@@ -96,49 +77,65 @@ class GlBackend(Backend):
         return len(calls) <= MAX_FUSED_CALLS and buffers <= limits.max_blocks and fusion.can_fuse(calls, limits)
 
     def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
-        """Make one kernel of the calls."""
-        variants: dict[tuple[Any, ...], Executable] = {}
-        settings = Override(pack=state.pack, tuning=state.tuning)
+        """Make one kernel of the calls. The result is for the present registry: prepare again after a change."""
+        first_attrs = [call.attrs for call in calls]
+        group = Group(calls, inputs, outputs, scalars).at(inputs, first_attrs)
+        variant_of = variant_key(group, current_limits)
+        if variant_of is None:
+            return self._find(group)
 
-        def run(given: Sequence[Value], attrs: Sequence[Attrs], results: Sequence[Data]) -> None:
-            key = (*[x.layout.offset for x in given], *[tuple(own.values()) for own in attrs])
-            if key not in variants:
-                moved = {old: Value(old.data, new.layout) for old, new in zip(inputs, given, strict=True)}
-                pairs = zip(calls, attrs, strict=True)
-                again = [Call(c.op, [moved.get(x, x) for x in c.inputs], own, c.outputs) for c, own in pairs]
-                variants.clear()
-                variants[key] = settings(self._build)(again, list(moved.values()), outputs, scalars)
-            variants[key](given, attrs, results)
+        find = Override(pack=state.pack, tuning=state.tuning)(self._find)
+        latest = variant_of(inputs, first_attrs), find(group)  # One tuple, so that no thread sees half a change.
+
+        def run(inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
+            nonlocal latest
+            known, executable = latest
+            variant = variant_of(inputs, attrs)
+            if variant != known:
+                executable = find(group.at(inputs, attrs))
+                latest = variant, executable
+            executable(inputs, attrs, outputs)
 
         return run
 
     def source(self, calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
-        """The distinct shaders of one call, or of one fused group."""
-        launches = schedule_for(calls, outputs, scalars).launches
+        """The distinct shaders of one call, or of one fused group. It needs no driver."""
+        made = {out.data for call in calls for out in call.outputs}
+        inputs = list(dict.fromkeys(x for call in calls for x in call.inputs if x.data not in made))
+        target = current_target()
+        group = Group(calls, inputs, outputs, scalars).generalized(target.limits)
+        launches = schedule_for(group, target).launches
         return "\n".join(dict.fromkeys(complete(launch.source) for launch in launches))
 
+    def _find(self, group: Group) -> Runner:
+        key = group_key(group, current_limits)
+        return self._executables.get(key) or self._build(key, group)
+
     @on_context
-    def _build(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Executable:
-        """Compile the calls, on placeholders of their own, so that the result keeps no numbers alive."""
-        apart = {x: Value(x.data.placeholder(), x.layout) for x in inputs}
-        made = {out.data: out.data.placeholder() for call in calls for out in call.outputs}
-        scalars = {new.data for old, new in apart.items() if old.data in scalars}
+    def _build(self, key: Hashable, group: Group) -> Runner:
+        """Compile a group, and keep it in the cache."""
+        target = current_target()
+        executable = self._compile(group.generalized(target.limits), target)
+        if len(self._executables) >= MAX_CACHED_KERNELS:
+            oldest = next(iter(self._executables))
+            del self._executables[oldest]
+        self._executables[key] = executable
+        return executable
 
-        def stand_in(x: Value) -> Value:
-            return apart[x] if x in apart else Value(made[x.data], x.layout)
+    def _compile(self, group: Group, target: Target) -> Runner:
+        schedule = schedule_for(group, target)
+        written = [text for call in group.calls for text in getattr(call.op.kernels["gl"], "written", ())]
+        if target.limits.is_software and target.software_tuning and any(map(_has_loop, written)):
+            schedule.launches = [faults.guard_loops(group.name, launch) for launch in schedule.launches]
 
-        calls = [Call(c.op, list(map(stand_in, c.inputs)), c.attrs, list(map(stand_in, c.outputs))) for c in calls]
-        outputs = [made[data] for data in outputs]
-        name = "+".join(call.op.name for call in calls)
-        schedule = schedule_for(calls, outputs, scalars)
-        written = [text for call in calls for text in getattr(call.op.kernels["gl"], "written", ())]
-        if driver().is_software and driver().software_tuning and any(map(_has_loop, written)):
-            schedule.launches = [faults.guard_loops(name, launch) for launch in schedule.launches]
-        blocks = [x.data for x in apart.values()]
+        inputs = [x.data for x in group.inputs]
+        first = group.calls[0]
+        outputs = [first.inputs[0].data] if first.op.in_place else [data for data in group.outputs if data.size]
         try:
-            return Executable(name, schedule, blocks, blocks[:1] if calls[0].op.in_place else outputs, self)
+            executable = Executable(group.name, schedule, inputs, outputs, self)
         except ShaderError as error:
-            raise error.explain(name, written) from None
+            raise error.explain(group.name, written) from None
+        return executable if len(outputs) == len(group.outputs) else _with_empty_outputs(executable)
 
     @on_context
     def batch(self, work: Callable[[], Any]) -> Any:
@@ -150,8 +147,16 @@ def _has_loop(glsl: str) -> bool:
     return not identifiers(glsl).isdisjoint({"for", "while"})
 
 
-def _described(inputs: Sequence[Value]) -> list[tuple[Any, ...]]:
-    return [(x.layout, x.dtype, x.data.size, x.data.is_number) for x in inputs]
+def _with_empty_outputs(executable: Executable) -> Runner:
+    """Of several outputs, some may be empty. Those need no buffer, and a kernel need not write them."""
+
+    def run(inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
+        executable(inputs, attrs, [data for data in outputs if data.size])
+        for data in outputs:
+            if not data.size:
+                data.host = frozen(np.empty(0, data.dtype))
+
+    return run
 
 
 backend = GlBackend()

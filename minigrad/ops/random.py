@@ -17,7 +17,7 @@ from minigrad.core.dtypes import Array, DType, default_float, float32, int64
 from minigrad.core.layout import Shape, broadcast, ceil_div
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.schedule import Schedule, window
+from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
 from minigrad.graph.trace import live
@@ -90,6 +90,7 @@ def set_rng_state(new_state: dict[str, int]) -> None:
     default_generator.set_state(new_state)
 
 
+@TakesMovingViews  # The key is a uniform, which is read at each run wherever it lies.
 def _launch(gl: Schedule, out: Value, key: Value, *, shape: Shape) -> None:
     flat = gl.reshape(out, (out.size,))
     for spans, (part,) in split(gl, Cut(flat, ["elements"]), multiples={"elements": 4}):  # The shader writes vec4s.

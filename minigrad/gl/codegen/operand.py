@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from minigrad.core.dtypes import int64
 from minigrad.core.layout import Layout
 from minigrad.core.value import Value
-from minigrad.gl.codegen.schedule import Window
+from minigrad.gl.codegen.moving import from_offset, is_aligned
+from minigrad.gl.codegen.schedule import MovingData, Window
 from minigrad.gl.codegen.text import TYPES
 
 _VECTORS = {"float": "vec4", "bool": "bvec4"}
@@ -64,7 +65,7 @@ class Operand:
     def bindings(self) -> dict[str, Any]:
         """The values of what `declare` declares."""
         shape, strides = self.layout.shape, self.layout.strides
-        start = (self.layout.offset, strides[0])
+        start = from_offset(self.value, lambda offset: (offset, strides[0]))
         bindings = {self.name: self.value, f"{self.name}_start": start}
         for dim in range(1, len(shape)):
             bindings[f"{self.name}_dim{dim}"] = (*divider(shape[dim]), strides[dim])
@@ -100,7 +101,7 @@ def can_store_four(x: Value) -> bool:
         return False
     if x.size % 4 == 0:
         return True
-    return x.layout.extent.stop == x.data.size and not isinstance(x.data, Window)
+    return x.layout.extent.stop == x.data.size and not isinstance(x.data, (Window, MovingData))
 
 
 def _fours_stay_in_a_row(merged: Layout) -> bool:
@@ -111,7 +112,7 @@ def _is_in_aligned_fours(x: Value) -> bool:
     """Whether each four elements of `x`, in row-major order, are one vec4 of its buffer."""
     merged = x.layout.merged()
     *outer_strides, inner_stride = merged.strides
-    rows_are_aligned = x.layout.offset % 4 == 0 and all(stride % 4 == 0 for stride in outer_strides)
+    rows_are_aligned = is_aligned(x) and all(stride % 4 == 0 for stride in outer_strides)
     return inner_stride == 1 and rows_are_aligned and _fours_stay_in_a_row(merged)
 
 

@@ -11,6 +11,7 @@ from minigrad.core.op import Call
 from minigrad.core.value import Value
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.elementwise import Chain
+from minigrad.gl.codegen.moving import from_offset, is_aligned
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, can_bind, copy, window
 from minigrad.gl.codegen.split import Cut, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
@@ -106,7 +107,7 @@ class ReductionKernel(Fusible):
         size = outer * chunks * inner
 
         in_fours = gl.target.pack and x.dtype == float32
-        four_columns = in_fours and inner % 4 == 0 and x.layout.offset % 4 == 0
+        four_columns = in_fours and inner % 4 == 0 and is_aligned(x)
         chain = Chain(gl, epilogue.calls, epilogue.outputs, size, four_columns, given=out.data)
         if in_fours and inner == 1:
             main = shader_file(__file__, "reduce_rows", CHUNK=CHUNK)
@@ -116,7 +117,7 @@ class ReductionKernel(Fusible):
 
         bindings = {
             "x": x,
-            "offset": x.layout.offset,
+            "offset": from_offset(x, lambda offset: offset),
             "depth": depth,
             "chunks": chunks,
             "inner": inner,

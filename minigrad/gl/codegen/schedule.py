@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from minigrad.core.dtypes import DType, as_dtype
 from minigrad.core.layout import Layout, Shape
-from minigrad.core.op import Attrs, Call, Op
+from minigrad.core.op import Attrs, Call, Kernel, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.limits import Target, padded_bytes, refuse_huge
@@ -33,6 +33,28 @@ class LateUniform:
     """A binding whose number is found at each run, from the kernel's inputs and the attributes of its calls."""
 
     value: Callable[[Sequence[Value], Sequence[Attrs]], Any]
+
+
+@dataclass(frozen=True)
+class LateAttribute(LateUniform):
+    """An attribute of a call, which may differ at each run from the one that the call was planned with."""
+
+    planned: Any
+
+
+# How many elements a view has moved since it was planned, from the same arguments as a late uniform.
+Shift = Callable[[Sequence[Value], Sequence[Attrs]], int]
+
+
+class MovingData(Data):
+    """The placeholder behind a view whose offset may differ at each run. See moving.py."""
+
+    __slots__ = ("moves_in_fours", "shift")
+
+    def __init__(self, like: Data, shift: Shift, moves_in_fours: bool) -> None:
+        super().__init__(like.shape, like.dtype, like.device)
+        self.shift = shift
+        self.moves_in_fours = moves_in_fours
 
 
 class Window(Data):
@@ -62,7 +84,7 @@ class Epilogue:
 class Fusible:
     """A kernel that generates its shader, so that elementwise calls can be folded into it.
 
-    It reads and writes any view.
+    It reads and writes any view, including one that moves.
     """
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
@@ -72,6 +94,17 @@ class Fusible:
     def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
         """Schedule it alone, as any other kernel."""
         self.schedule(gl, Call(gl.op, inputs, attrs, [out]), Epilogue.store(out))
+
+
+@dataclass(frozen=True, eq=False)
+class TakesMovingViews:
+    """Marks a kernel function that keeps to the rules of moving.py. Any other gets copies of the views that move."""
+
+    function: Kernel
+
+    def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
+        """Add its launches."""
+        self.function(gl, out, *inputs, **attrs)
 
 
 @dataclass
@@ -123,7 +156,7 @@ class Schedule:
         """`x` in row-major order from the start of its buffer, copied if it is not."""
         if x.is_whole:
             return x
-        starts_its_buffer = x.layout.offset == 0
+        starts_its_buffer = x.layout.offset == 0 and not isinstance(x.data, MovingData)
         if starts_its_buffer and x.layout.is_contiguous and self.target.limits.fits(x.data.size, x.dtype):
             return x
         return copy(self, x)
@@ -149,9 +182,11 @@ def schedule_call(gl: Schedule, call: Call) -> None:
         gl.op = outer
 
 
-def _schedule_function(gl: Schedule, kernel: Callable[..., None], call: Call) -> None:
-    """A kernel function may be a user's, so it gets only what it is promised: a whole tensor to write."""
+def _schedule_function(gl: Schedule, kernel: Kernel, call: Call) -> None:
+    """A kernel function may be a user's, so it gets inputs that stay where they are, and a whole tensor to write."""
     inputs = list(call.inputs)
+    if not isinstance(kernel, TakesMovingViews):
+        inputs = [copy(gl, x) if isinstance(x.data, MovingData) else x for x in inputs]
     if call.op.returns_tuple:
         kernel(gl, tuple(call.outputs), *inputs, **call.attrs)
         return

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from minigrad.core.op import Attrs
 from minigrad.core.value import Value
-from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.schedule import LateAttribute, Schedule
 
 ASSUMED_WORK = 256  # The loads of one invocation, for a shader that minigrad knows nothing about.
 
@@ -28,11 +29,17 @@ class WholeShader:
         """The GLSL as its author wrote it."""
         return [self.source]
 
+    def planned_uniforms(self, inputs: Sequence[Value], attrs: Attrs) -> dict[str, Any]:
+        """The uniforms that are fixed when a call is planned. Its other attributes can change at each run."""
+        planned = {"threads": attrs["threads"]} if "threads" in attrs else {}
+        if self.uniforms is not None:
+            planned |= self.uniforms(*inputs, **attrs)
+        return planned
+
     def __call__(self, gl: Schedule, out: Value | tuple[Value, ...], /, *inputs: Value, **attrs: Any) -> None:
         """Add the launch. Unless a uniform says otherwise, `threads` is the size of the first output."""
-        bindings = dict(attrs)
-        if self.uniforms is not None:
-            bindings |= self.uniforms(*inputs, **attrs)
+        plain = {name: value.planned if isinstance(value, LateAttribute) else value for name, value in attrs.items()}
+        bindings = attrs | self.planned_uniforms(inputs, plain)
         for name, x in zip(self.inputs, inputs, strict=True):
             bindings[name] = gl.contiguous(x)
         if isinstance(out, tuple):

@@ -15,7 +15,8 @@ from minigrad.core.dtypes import Array, float32, int64
 from minigrad.core.layout import Shape, around
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.schedule import Schedule, copy, window
+from minigrad.gl.codegen.moving import from_offset, is_aligned
+from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, copy, window
 from minigrad.gl.codegen.split import Cut, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import sample
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 FAN = 128  # How many rows a scatter-add sums at each level.
 
 
+@TakesMovingViews
 def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
     width = math.prod(x.shape[1:])
     if not x.layout.is_contiguous:
@@ -36,7 +38,7 @@ def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
     out = gl.reshape(out, (index.size, width))
     index = gl.contiguous(index)
 
-    lanes = 4 if x.dtype == float32 and width % 4 == 0 and x.layout.offset % 4 == 0 else 1
+    lanes = 4 if x.dtype == float32 and width % 4 == 0 and is_aligned(x) else 1
     element = TYPES[x.dtype]
     source = shader_file(__file__, "take", T="vec4" if lanes == 4 else element, ELEMENT=element)
     # Any index may name any row, so each part of the result meets each part of x.
@@ -45,7 +47,7 @@ def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
         rows = window(gl, x_part)
         bindings = {
             "x": rows,
-            "x_offset": rows.layout.offset // lanes,
+            "x_offset": from_offset(rows, lambda offset: offset // lanes),
             "low": spans["rows"].start,
             "high": spans["rows"].stop,
             "index": index,
@@ -81,6 +83,7 @@ def _sorted(gl: Schedule, index: Value) -> tuple[Value, Value]:
     return gl.call(take_rows, flat, order), order
 
 
+@TakesMovingViews
 def _launch_put(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
     if not source.size:
         return
@@ -112,6 +115,7 @@ put_rows.gradient("x")(lambda grad, index, source_shape: put_rows(grad, index, g
 put_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
 
 
+@TakesMovingViews
 def _launch_add(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
     if not source.size:
         copy(gl, x, out)

@@ -15,6 +15,7 @@ from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.elementwise import Chain
 from minigrad.gl.codegen.fusion import schedule_calls, schedule_epilogue
+from minigrad.gl.codegen.moving import from_offset, is_aligned
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
@@ -160,7 +161,7 @@ def _operand_macros(name: str, x: Value) -> dict[str, str]:
 def _load_order(x: Value) -> str:
     """Along which dimension four neighbours can be loaded at once."""
     *batch_strides, line_stride, depth_stride = x.layout.strides
-    if x.layout.offset % 4 == 0 and all(stride % 4 == 0 for stride in batch_strides):
+    if is_aligned(x) and all(stride % 4 == 0 for stride in batch_strides):
         if depth_stride == 1 and line_stride % 4 == 0:
             return "ALONG_DEPTH"
         if line_stride == 1 and depth_stride % 4 == 0:
@@ -169,5 +170,6 @@ def _load_order(x: Value) -> str:
 
 
 def _operand_bindings(name: str, x: Value) -> dict[str, Any]:
-    first_and_last = (x.layout.offset, max(x.layout.extent.stop - 1, 0))
+    reach = max(x.layout.extent.stop - 1, 0) - x.layout.offset
+    first_and_last = from_offset(x, lambda offset: (offset, offset + reach))
     return {name: x, f"{name}_strides": x.layout.strides, f"{name}_range": first_and_last}

@@ -12,7 +12,7 @@ from minigrad.core.layout import around, as_dim, replaced
 from minigrad.core.op import Kernel, Op
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
-from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews
 from minigrad.gl.codegen.text import shader_file
 from minigrad.ops.common import public, sample
 
@@ -55,7 +55,7 @@ def _kernel(logarithm: bool) -> Kernel:
         else:
             gl.call("div", powers, total, out=out)
 
-    return launch
+    return TakesMovingViews(launch)
 
 
 def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
