@@ -139,6 +139,7 @@ SPLIT = {
     "very deep product": (lambda a, b: a @ b, (2, 9000), (9000, 3)),
     "large result": (lambda a, b: a @ b, (90, 4), (4, 92)),
     "batched product": (lambda a, b: a @ b, (5, 1, 20, 30), (3, 30, 36)),
+    "deep and wide product": (lambda a, b: a @ b, (70, 301), (301, 67)),
     "take": (lambda x: x[np.arange(700) * 37 % 301], (301, 21)),
     "take in fours": (lambda x: x[3:][np.arange(200) * 37 % 298], (301, 24)),
 }
@@ -162,6 +163,14 @@ def test_a_write_into_a_split_tensor_spares_its_neighbours(where):
         x[where] = mg.tensor(array[where] + 5)
         array[where] += 5
         assert_array_equal(x.numpy(), array)
+
+
+@pytest.mark.parametrize(("rows", "step"), [(700, 1), (3, 1000)], ids=["input", "bias"])
+def test_split_linear(rows, step):
+    x, weight, biases = noise(rows, 5), noise(6, 5), noise(6 * step)
+    with strict_mode(max_block_bytes=SMALL_BLOCK):
+        got = mg.nn.functional.linear(mg.tensor(x), mg.tensor(weight), mg.tensor(biases)[::step])
+        assert_allclose(got.numpy(), x @ weight.T + biases[::step], atol=1e-6)
 
 
 def test_a_deep_product_whose_slices_do_not_fit():
