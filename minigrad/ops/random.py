@@ -40,7 +40,8 @@ class Generator:
     """A stream of random numbers: a seed, and a count of the draws so far."""
 
     def __init__(self, device: str | None = None) -> None:  # One stream serves every device.
-        self._seed, self._draws = secrets.randbits(63), 0
+        self._seed = secrets.randbits(63)
+        self._draws = 0
 
     def manual_seed(self, seed: int) -> Self:
         """Start the stream that `seed` names."""
@@ -63,7 +64,8 @@ class Generator:
 
     def set_state(self, state: dict[str, int]) -> None:
         """Go on from what `get_state` returned."""
-        self._seed, self._draws = state["seed"], state["draws"]
+        self._seed = state["seed"]
+        self._draws = state["draws"]
 
     def _next_key(self) -> int:
         with _lock:
@@ -175,23 +177,30 @@ def randn_like(input: Tensor, *, generator: Generator | None = None, **options: 
 def _bits(shape: Shape, device: str, generator: Generator | None, draws: int = 2) -> Tensor:
     """Integers of 24 random bits for each draw."""
     bits = (_uniform(shape, device, generator) * 2.0**24).long()
-    return bits if draws == 1 else _bits(shape, device, generator, draws - 1) * 2**24 + bits
+    if draws == 1:
+        return bits
+    return _bits(shape, device, generator, draws - 1) * 2**24 + bits
 
 
 def randint(
     low: Any = 0, high: Any = None, size: Any = None, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """Integers from `low` up to but not including `high`. `low` may be left out."""
-    if size is None:
-        low, high, size = 0, low, high
-    elif high is None:
-        low, high = 0, low
-    shape, (low, high) = as_shape("randint", [size]), map(operator.index, (low, high))
+    if size is None:  # randint(high, size)
+        size = high
+        high = None
+    if high is None:
+        high = low
+        low = 0
+    shape = as_shape("randint", [size])
+    low = operator.index(low)
+    high = operator.index(high)
     if not 0 < high - low < 2**63:
         raise RuntimeError(f"randint: there must be between 1 and 2^63 integers from {low} up to {high}")
 
     def build(dtype: DType, device: str) -> Tensor:
-        bits = _bits(shape, device, generator, 2 if high - low < 2**24 else 3) & (2**63 - 1)
+        draws = 2 if high - low < 2**24 else 3  # Far more bits than the range needs, so that % has little bias.
+        bits = _bits(shape, device, generator, draws) & (2**63 - 1)
         return add(bits % (high - low), low).to(dtype)
 
     return construct(build, int64, **options)
@@ -219,7 +228,8 @@ def normal(
         raise TypeError("normal: mean and std are both numbers, so give a size")
     if not is_tensor(std) and std < 0:
         raise RuntimeError(f"normal: std is {std}: it cannot be negative")
-    shape = as_shape("normal", [size]) if size is not None else broadcast("normal", *[x._layout.shape for x in tensors])
+    shapes = [x._layout.shape for x in tensors]
+    shape = broadcast("normal", *shapes) if size is None else as_shape("normal", [size])
 
     def draw(shape: Shape, device: str, generator: Generator | None) -> Tensor:
         return add(mul(_normal(shape, device, generator), std), mean).detach()
@@ -246,15 +256,20 @@ def multinomial(
     is_valid = (weights.isfinite() & (weights >= 0)).all(-1) & (weights > 0).any(-1)
     forbid(~is_valid, "multinomial: weights must be finite and not negative, and each row needs one above 0")
 
-    def race(weights: Tensor) -> Tensor:
-        """Each weight over an exponential time: the highest wins with just the right probability."""
-        return weights / (-(-rand_like(weights, generator=generator)).log1p()).clamp_min(1e-9)
+    def scores(weights: Tensor) -> Tensor:
+        """Each weight over an exponential random number. The chance to score highest is in proportion to the weight."""
+        exponential = -(-rand_like(weights, generator=generator)).log1p()
+        return weights / exponential.clamp_min(1e-9)
 
     if not replacement:
-        return race(weights).topk(num_samples).indices
-    step = max(2**22 // weights.numel(), 1)  # Keeps the races in little memory.
-    counts = [min(step, num_samples - done) for done in range(0, num_samples, step)]
-    return cat([race(weights.unsqueeze(-2).expand(*weights.shape[:-1], n, -1)).argmax(-1) for n in counts], -1)
+        return scores(weights).topk(num_samples).indices
+    step = max(2**22 // weights.numel(), 1)  # Each sample scores every weight, so draw few at a time to save memory.
+    samples = []
+    for done in range(0, num_samples, step):
+        count = min(step, num_samples - done)
+        repeated = weights.unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
+        samples.append(scores(repeated).argmax(-1))
+    return cat(samples, -1)
 
 
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None) -> Tensor:

@@ -15,7 +15,8 @@ uniform bool is_first, is_last;
 void main() {
     if (gl_GlobalInvocationID.x >= threads) return;
     int first = int(gl_GlobalInvocationID.x) * LANES;
-    int chunk = first / inner % chunks, column = offset + first / inner / chunks * depth * inner + first % inner;
+    int outer = first / inner / chunks, chunk = first / inner % chunks;
+    int column = offset + outer * depth * inner + first % inner;
 
     T total = T(identity());
     for (int row = chunk * CHUNK; row < min((chunk + 1) * CHUNK, depth); row++) {

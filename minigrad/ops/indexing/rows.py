@@ -182,7 +182,8 @@ def _launch_pick(gl: Schedule, out: Value, x: Value, index: Value, *, dim: int) 
 def pick(x: Array, index: Array, *, dim: int) -> Array:
     """One entry along a dimension, for which index has the shape of the others. An index of -1 gives 0."""
     outer, depth, inner = around(x.shape, dim)
-    picked = x.reshape(outer, depth, inner)[np.arange(outer)[:, None], index.reshape(outer, inner), np.arange(inner)]
+    lines = x.reshape(outer, depth, inner)
+    picked = lines[np.arange(outer)[:, None], index.reshape(outer, inner), np.arange(inner)]
     return np.where(index < 0, 0, picked.reshape(index.shape))
 
 

@@ -16,19 +16,26 @@ if TYPE_CHECKING:
 
 def einsum(equation: str, *operands: Any) -> Tensor:
     """Einstein summation, as matrix products from left to right."""
-    tensors = list(operands[0] if len(operands) == 1 and not is_tensor(operands[0]) else operands)
+    is_one_list = len(operands) == 1 and not is_tensor(operands[0])
+    tensors = list(operands[0] if is_one_list else operands)
     if not tensors or not all(map(is_tensor, tensors)):
         raise TypeError("einsum: give the equation, and then one or more tensors")
     terms, output = _parse(equation, tensors)
-    labels = output + sorted({label for term in terms for label in term} - {*output})
+    labels = output + sorted({label for term in terms for label in term} - set(output))
     # Every operand gets a dimension for each label, of size 1 where it has none.
     aligned = [_align(x, term, labels) for x, term in zip(tensors, terms, strict=True)]
     broadcast("einsum", *[x._layout.shape for x in aligned])
-    result, summed = aligned[0], range(len(output), len(labels))
-    for position, other in enumerate(aligned[1:], 2):
-        result = _contract(result, other, [d for d in summed if all(x.shape[d] == 1 for x in aligned[position:])])
-    left = [d for d in summed if result.shape[d] != 1]
-    return (result.sum(left, keepdim=True) if left else result).reshape(result.shape[: len(output)])
+    summed = range(len(output), len(labels))
+    result, *waiting = aligned
+    while waiting:
+        other = waiting.pop(0)
+        # A label can be summed away as soon as no later operand has it.
+        finished = [dim for dim in summed if all(x.shape[dim] == 1 for x in waiting)]
+        result = _contract(result, other, finished)
+    remaining = [dim for dim in summed if result.shape[dim] != 1]
+    if remaining:
+        result = result.sum(remaining, keepdim=True)
+    return result.reshape(result.shape[: len(output)])
 
 
 def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[list[str]], list[str]]:
@@ -36,25 +43,34 @@ def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[list[str]], list[
     left, arrow, right = equation.replace(" ", "").partition("->")
     error = RuntimeError(f"einsum: {equation!r} does not fit operands of shapes {[x.shape for x in tensors]}")
 
-    def labels(text: str, hidden: int) -> list[str]:
+    def labels(text: str, ellipsis_rank: int) -> list[str]:
         if not re.fullmatch(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*", text):
             raise error
         before, dots, after = text.partition("...")
-        return [*before, *(f".{n}" for n in range(hidden if dots else 0, 0, -1)), *after]
+        under_dots = [f".{distance}" for distance in range(ellipsis_rank, 0, -1)] if dots else []
+        return [*before, *under_dots, *after]
 
     texts = left.split(",")
-    terms = [labels(text, x.ndim - len(text) + 3) for text, x in zip(texts, tensors, strict=False)]
-    if len(texts) != len(tensors) or any(len(term) != x.ndim for term, x in zip(terms, tensors, strict=True)):
+    if len(texts) != len(tensors):
         raise error
+    terms = []
+    for text, x in zip(texts, tensors, strict=True):
+        term = labels(text, ellipsis_rank=x.ndim - len(text.replace("...", "")))
+        if len(term) != x.ndim:
+            raise error
+        terms.append(term)
+
+    if not arrow:  # The result then has the letters that appear once, in alphabetical order.
+        right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
     used = {label for term in terms for label in term}
-    implicit = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
-    output = labels(right if arrow else implicit, sum(label.startswith(".") for label in used))
-    if len({*output}) < len(output) or not used.issuperset(output):
+    output = labels(right, ellipsis_rank=sum(label.startswith(".") for label in used))
+    if len(set(output)) < len(output) or not used.issuperset(output):
         raise error
     return terms, output
 
 
 def _align(x: Tensor, term: list[str], labels: list[str]) -> Tensor:
+    """`x` with one dimension for each of `labels`, in their order. A label that `term` repeats is a diagonal."""
     for label in labels:
         while term.count(label) > 1:
             first, second = [dim for dim, other in enumerate(term) if other == label][:2]
@@ -75,13 +91,14 @@ def _contract(a: Tensor, b: Tensor, summed: list[int]) -> Tensor:
     batch = [d for d in outer if a.shape[d] == b.shape[d]]
     rows = [d for d in outer if d not in batch and b.shape[d] == 1]
     columns = [d for d in outer if d not in batch + rows]
+    sizes = broadcast("einsum", a._layout.shape, b._layout.shape)
 
     def grouped(x: Tensor, *groups: list[int]) -> Tensor:
+        """`x` with each group of dimensions merged into one."""
         order = [d for group in groups for d in group]
         x = x.permute(order + [d for d in range(x.ndim) if d not in order])
         return x.reshape([math.prod(sizes[d] for d in group) for group in groups])
 
-    sizes = broadcast("einsum", a._layout.shape, b._layout.shape)
     product = matmul(grouped(a, batch, rows, inner), grouped(b, batch, inner, columns))
     order = batch + rows + columns + inner
     product = product.reshape([1 if d in inner else sizes[d] for d in order])

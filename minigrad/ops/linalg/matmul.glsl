@@ -6,10 +6,12 @@
 
 readonly buffer A { A_TYPE a[]; };
 readonly buffer B { B_TYPE b[]; };
-uniform ivec4 a_strides, b_strides, tiles;
+uniform ivec4 a_strides, b_strides;
+uniform ivec4 tiles;  // How many there are along the two batch dimensions, the rows and the columns.
 uniform ivec2 a_range, b_range;  // The first position and the last.
 uniform int threads, rows, columns, depth, slice_depth;
 
+// A square of the result: its corner, its slice of the depth, and where its three matrices begin.
 struct Tile { int row, column, start, stop, a_offset, b_offset, result_offset; };
 
 Tile find_tile(int id, int side) {
@@ -42,8 +44,9 @@ vec4 four_of_b(int at) {
 #endif
 }
 
-// block[k] holds four lines at depth k. Depths past the end become zero, by selection: they may hold NaN.
-mat4 tidy(mat4 block, int order, int depth_left) {
+// Arranges a block so that block[k] holds four lines at depth k. Depths past the end are set to zero. They are not
+// multiplied by zero, since they may hold NaN.
+mat4 by_depth(mat4 block, int order, int depth_left) {
     if (order == ALONG_DEPTH) block = transpose(block);
     for (int k = 1; k < 4; k++) block[k] = k < depth_left ? block[k] : vec4(0.0);
     return block;
@@ -53,14 +56,14 @@ mat4 block_of_a(Tile tile, int line, int k) {
     int at = tile.a_offset + (tile.row + line) * a_strides.z + k * a_strides.w;
     int hop = A_ORDER == ALONG_DEPTH ? a_strides.z : a_strides.w;
     mat4 block = mat4(four_of_a(at), four_of_a(at + hop), four_of_a(at + 2 * hop), four_of_a(at + 3 * hop));
-    return tidy(block, A_ORDER, tile.stop - k);
+    return by_depth(block, A_ORDER, tile.stop - k);
 }
 
 mat4 block_of_b(Tile tile, int line, int k) {
     int at = tile.b_offset + (tile.column + line) * b_strides.z + k * b_strides.w;
     int hop = B_ORDER == ALONG_DEPTH ? b_strides.z : b_strides.w;
     mat4 block = mat4(four_of_b(at), four_of_b(at + hop), four_of_b(at + 2 * hop), four_of_b(at + 3 * hop));
-    return tidy(block, B_ORDER, tile.stop - k);
+    return by_depth(block, B_ORDER, tile.stop - k);
 }
 
 // Stores a square of four blocks, `gap` apart. The loops shift values along instead of indexing them, and have

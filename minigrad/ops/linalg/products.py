@@ -1,4 +1,7 @@
-"""Matrix products."""
+"""Matrix products: the ops `matmul` and `linear`, their gradients, and the functions built on them.
+
+Their GL kernels are in matmul_kernel.py.
+"""
 
 from __future__ import annotations
 
@@ -24,39 +27,58 @@ if TYPE_CHECKING:
 
 def _shape(a: Value, b: Value, transposed: str) -> Shape:
     batch = broadcast("matmul", a.shape[:-2], b.shape[:-2])
-    return (*batch, a.shape[-1 if transposed == "a" else -2], b.shape[-2 if transposed == "b" else -1])
+    rows = a.shape[-1] if transposed == "a" else a.shape[-2]
+    columns = b.shape[-2] if transposed == "b" else b.shape[-1]
+    return (*batch, rows, columns)
 
 
 def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
-    cases = [((3, 5), (5, 2), ""), ((2, 3), (4, 3), "b"), ((2, 3, 4), (3, 2), "a"), ((2, 1, 9, 8), (3, 8, 36), "")]
-    cases += [((2, 0), (0, 3), ""), ((2, 4100), (4100, 3), "")]
+    cases = [
+        ((3, 5), (5, 2), ""),
+        ((2, 3), (4, 3), "b"),
+        ((2, 3, 4), (3, 2), "a"),
+        ((2, 1, 9, 8), (3, 8, 36), ""),
+        ((2, 0), (0, 3), ""),
+        ((2, 4100), (4100, 3), ""),
+    ]
     return [(sample(rng, *a), sample(rng, *b), {"transposed": transposed}) for a, b, transposed in cases]
 
 
 @shader(glsl=MatmulKernel(), shape=_shape, examples=_examples)
 def _matmul(a: Array, b: Array, *, transposed: str = "") -> Array:
     """The product of matrices, or of broadcast batches of them. `transposed` names an operand to transpose first."""
-    return (a.mT if transposed == "a" else a) @ (b.mT if transposed == "b" else b)
+    if transposed == "a":
+        a = a.mT
+    elif transposed == "b":
+        b = b.mT
+    return a @ b
 
 
 def _product(a: Tensor, b: Tensor, transposed: str, shape: Shape | None = None) -> Tensor:
+    """The op, summed over the batch dimensions that `shape` lacks."""
     product = apply(_matmul, [a, b], {"transposed": transposed})
-    return product if shape in (None, product._layout.shape) else product.sum_to_size(shape)
+    if shape is None or shape == product._layout.shape:
+        return product
+    return product.sum_to_size(shape)
 
 
-# Each gradient comes out laid out like its input, so that a Linear's weight gets its own without a copy.
+# Each gradient has the layout of its input, so that the weight of a Linear gets its gradient without a copy.
 @_matmul.gradient("a")
 def _(grad: Tensor, b: Tensor, a_shape: Shape, transposed: str) -> Tensor:
-    return (
-        _product(b, grad, "b", a_shape) if transposed == "a" else _product(grad, b, "" if transposed else "b", a_shape)
-    )
+    if transposed == "a":
+        return _product(b, grad, "b", a_shape)  # b @ grad.T
+    if transposed == "b":
+        return _product(grad, b, "", a_shape)  # grad @ b
+    return _product(grad, b, "b", a_shape)  # grad @ b.T
 
 
 @_matmul.gradient("b")
 def _(grad: Tensor, a: Tensor, b_shape: Shape, transposed: str) -> Tensor:
-    return (
-        _product(grad, a, "a", b_shape) if transposed == "b" else _product(a, grad, "" if transposed else "a", b_shape)
-    )
+    if transposed == "b":
+        return _product(grad, a, "a", b_shape)  # grad.T @ a
+    if transposed == "a":
+        return _product(a, grad, "", b_shape)  # a @ grad
+    return _product(a, grad, "a", b_shape)  # a.T @ grad
 
 
 @shader(
@@ -78,8 +100,9 @@ _linear.gradient("bias")(lambda grad: grad)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias."""
     if is_tensor(bias) and input.dtype is weight.dtype is bias.dtype is float32:
-        rows, columns = input._layout.shape, weight._layout.shape
-        if len(rows) == 2 and columns == (*bias._layout.shape, rows[1]) and len(columns) == 2:
+        input_shape, weight_shape = input._layout.shape, weight._layout.shape
+        are_matrices = len(input_shape) == len(weight_shape) == 2
+        if are_matrices and input_shape[1] == weight_shape[1] and bias._layout.shape == weight_shape[:1]:
             return apply(_linear, [input, weight, bias], {})
     product = matmul(input, weight.t())
     return product if bias is None else product + bias
@@ -91,7 +114,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     left, right = a._layout.shape, b._layout.shape
     if not left or not right:
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: use * for a 0-d tensor")
-    if left[-1] != (depth := right[-2:][0]):
+    depth = right[-2] if len(right) > 1 else right[0]
+    if left[-1] != depth:
         raise RuntimeError(f"matmul: cannot multiply {left} by {right}: the inner sizes {left[-1]} and {depth} differ")
     if not same_dtype(a.dtype, b.dtype):
         raise RuntimeError(f"matmul: cannot multiply {a.dtype} by {b.dtype}: convert one, for example with float()")
@@ -99,11 +123,13 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
-    if a.dtype.kind != "f":
+    if a.dtype.kind != "f":  # The kernel is for floats.
         return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
     if len(right) == 2 and len(left) > 2:  # One tall product, whose gradient for b needs no sum.
         return matmul(a.reshape(math.prod(left[:-1]), depth), b).reshape(*left[:-1], right[-1])
-    return _product(a, b.mT, "b") if b._layout.strides[-2] < b._layout.strides[-1] else _product(a, b, "")
+    if b._layout.strides[-2] < b._layout.strides[-1]:  # A transposed matrix, whose gradient should be one too.
+        return _product(a, b.mT, "b")
+    return _product(a, b, "")
 
 
 def _of_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Tensor:

@@ -26,7 +26,9 @@ void main() {
             int middle = (low + high) >> 1, rival = entry_at(line, middle);
             T other = x[line + rival * inner];
             bool below = sorts_before(other, own), above = sorts_before(own, other);
-            if (below == above ? rival < entry : below != descending) low = middle + 1; else high = middle;
+            bool is_tie = below == above;
+            bool rival_is_first = is_tie ? rival < entry : below != descending;
+            if (rival_is_first) low = middle + 1; else high = middle;
         }
         target += low - start;
     }

@@ -15,5 +15,6 @@ void main() {
     for (int at = start; at < stop; at++) top = larger(top, x[at]);
     for (int at = start; at < stop; at++) total += safe_exp(x[at] - top);
     precise float loss = safe_log(total) - (x[start + max(chosen, 0)] - top);
-    result[row] = chosen >= 0 ? loss : chosen == -1 ? 0.0 : NAN;  // Below -1 is a label that was out of range.
+    float without_label = chosen == -1 ? 0.0 : NAN;  // Below -1 is a label that was out of range.
+    result[row] = chosen >= 0 ? loss : without_label;
 }

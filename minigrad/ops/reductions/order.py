@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from minigrad.core.dtypes import Array, int64
-from minigrad.core.layout import around, as_dim
+from minigrad.core.layout import around, as_dim, ceil_div
 from minigrad.core.value import Value
-from minigrad.declare import shader
+from minigrad.declare import Examples, shader
 from minigrad.gl.codegen.reduce import CHUNK
 from minigrad.gl.codegen.schedule import Schedule
 from minigrad.gl.codegen.text import TYPES, shader_file
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 WAYS = 4  # How many runs one pass of the sort merges.
 
 
-def _examples(flag: str) -> Any:
+def _examples(flag: str) -> Examples:
     def examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
         inputs = (
             sample(rng, 3, 7, 2),
@@ -42,17 +42,18 @@ def _examples(flag: str) -> Any:
 
 def _launch_arg_extreme(gl: Schedule, out: Value, x: Value, *, dim: int, largest: bool) -> None:
     outer, depth, inner = around(x.shape, dim)
-    x = candidates = gl.contiguous(x)
+    x = gl.contiguous(x)
+    candidates = x  # The first pass reads no candidates, but the shader's buffer needs something bound to it.
     count = depth
     while candidates is not out:
-        chunks = -(-count // CHUNK)
+        chunks = ceil_div(count, CHUNK)
         result = out if chunks == 1 else gl.new((outer, chunks, inner), int64)
         source = shader_file(__file__, "arg_extreme", T=TYPES[x.dtype], CHUNK=CHUNK, IS_FIRST=int(candidates is x))
-        bindings = {"x": x, "candidates": candidates, "result": result, "largest": largest}
-        gl.launch(
-            source, result.size, bindings | {"depth": depth, "inner": inner, "count": count, "chunks": chunks}, CHUNK
-        )
-        candidates, count = result, chunks
+        buffers = {"x": x, "candidates": candidates, "result": result}
+        uniforms = {"depth": depth, "inner": inner, "count": count, "chunks": chunks, "largest": largest}
+        gl.launch(source, result.size, {**buffers, **uniforms}, work=CHUNK)
+        candidates = result
+        count = chunks
 
 
 @shader(
@@ -69,7 +70,8 @@ def arg_extreme(x: Array, *, dim: int, largest: bool) -> Array:
 def _position(op: str, input: Tensor, dim: int | None, keepdim: bool, largest: bool) -> Tensor:
     refuse_empty(op, input, dim)
     if dim is None or not input.ndim:
-        return arg_extreme(input.reshape(-1), dim=0, largest=largest).reshape([1] * (input.ndim if keepdim else 0))
+        found = arg_extreme(input.reshape(-1), dim=0, largest=largest)
+        return found.reshape([1] * input.ndim if keepdim else [])
     found = arg_extreme(input, dim=as_dim(op, dim, input.ndim), largest=largest)
     return found.unsqueeze(dim) if keepdim else found
 
@@ -89,8 +91,12 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 def _extreme(op: str, input: Tensor, dim: int, keepdim: bool) -> ValuesAndIndices:
     dim = as_dim(op, dim, input.ndim)
     indices = _position(op, input, dim, False, largest=op == "max")
-    values = pick(input, indices, dim=dim) if input.ndim else input.clone()
-    return ValuesAndIndices(*[x.unsqueeze(dim) if keepdim and input.ndim else x for x in (values, indices)])
+    if not input.ndim:
+        return ValuesAndIndices(input.clone(), indices)
+    values = pick(input, indices, dim=dim)
+    if keepdim:
+        return ValuesAndIndices(values.unsqueeze(dim), indices.unsqueeze(dim))
+    return ValuesAndIndices(values, indices)
 
 
 @overload
@@ -119,20 +125,25 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
 
 def _launch_argsort(gl: Schedule, out: Value, x: Value, *, dim: int, descending: bool) -> None:
     _, depth, inner = around(x.shape, dim)
-    x = order = gl.contiguous(x)  # The first pass reads no order.
-    source, run = shader_file(__file__, "argsort", T=TYPES[x.dtype], WAYS=WAYS), 1
+    x = gl.contiguous(x)
+    source = shader_file(__file__, "argsort", T=TYPES[x.dtype], WAYS=WAYS)
+    order = x  # The first pass reads no order, but the shader's buffer needs something bound to it.
+    run = 1  # The length of the runs that are sorted so far.
     while order is not out:
         result = out if run * WAYS >= depth else gl.new(x.shape, int64)
-        bindings = {"x": x, "order": order, "result": result, "descending": descending}
-        gl.launch(source, x.size, bindings | {"depth": depth, "inner": inner, "run": run}, 2 * WAYS * run.bit_length())
-        order, run = result, run * WAYS
+        buffers = {"x": x, "order": order, "result": result}
+        uniforms = {"depth": depth, "inner": inner, "run": run, "descending": descending}
+        gl.launch(source, x.size, {**buffers, **uniforms}, work=2 * WAYS * run.bit_length())
+        order = result
+        run *= WAYS
 
 
 @shader(glsl=_launch_argsort, shape=lambda x, **_: x.shape, returns=int64, examples=_examples("descending"))
 def _argsort(x: Array, *, dim: int, descending: bool) -> Array:
     """The positions that sort a dimension, stably."""
-    if descending:
-        return np.asarray(x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim))
+    if descending:  # Reversing an ascending sort would reverse its ties too, so the input is reversed first.
+        from_the_end = np.argsort(np.flip(x, dim), dim, kind="stable")
+        return np.asarray(x.shape[dim] - 1 - np.flip(from_the_end, dim))
     return np.argsort(x, dim, kind="stable")
 
 
@@ -157,7 +168,8 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if not 0 <= k <= length:
         raise RuntimeError(f"topk: k is {k}: give a number from 0 to {length}")
     indices = argsort(input, dim, largest)
-    indices = indices.narrow(dim, 0, k).contiguous() if input.ndim else indices
+    if input.ndim:
+        indices = indices.narrow(dim, 0, k).contiguous()
     return ValuesAndIndices(gather(input, dim, indices), indices)
 
 
@@ -170,6 +182,10 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if not input.ndim:
         return max(input, dim)
     order = argsort(input, dim)
-    indices = order.narrow(dim, (order.size(dim) - 1) // 2, 1)
-    indices = argmax(input, dim, True).where(input.isnan().any(dim, True), indices)
-    return ValuesAndIndices(*[x if keepdim else x.squeeze(dim) for x in (gather(input, dim, indices), indices)])
+    middle = order.narrow(dim, (order.size(dim) - 1) // 2, 1)
+    first_nan = argmax(input, dim, keepdim=True)
+    indices = first_nan.where(input.isnan().any(dim, keepdim=True), middle)
+    values = gather(input, dim, indices)
+    if keepdim:
+        return ValuesAndIndices(values, indices)
+    return ValuesAndIndices(values.squeeze(dim), indices.squeeze(dim))

@@ -19,7 +19,7 @@ from minigrad.tape.apply import apply
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-SHORT_SUM = 1024  # So few float32s cannot drift, and widening them would take longer than adding.
+SHORT_SUM = 1024  # Up to this many float32s are added as they are: they drift little, and widening is slow.
 
 
 def wide(x: Array) -> DType:
@@ -34,7 +34,9 @@ def floats(input: Tensor) -> Tensor:
 
 def widened(input: Tensor, dtype: Any) -> Tensor:
     """The input of a sum or a product: in `dtype` if that is given, and small integers as int64."""
-    return input.to(dtype) if dtype is not None else input if input.dtype.kind == "f" else input.long()
+    if dtype is not None:
+        return input.to(dtype)
+    return input if input.dtype.kind == "f" else input.long()
 
 
 @reduction(
@@ -121,7 +123,7 @@ def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any =
 )
 def _amax(x: Array, *, dim: Shape) -> Array:
     """The largest element, or NaN. Ties share the gradient."""
-    return np.asarray(np.max(x, dim, initial=_limits(x.dtype)[0]))
+    return np.asarray(np.max(x, dim, initial=_lowest(x.dtype)))
 
 
 @reduction(
@@ -130,13 +132,19 @@ def _amax(x: Array, *, dim: Shape) -> Array:
 )
 def _amin(x: Array, *, dim: Shape) -> Array:
     """The smallest element, or NaN. Ties share the gradient."""
-    return np.asarray(np.min(x, dim, initial=_limits(x.dtype)[1]))
+    return np.asarray(np.min(x, dim, initial=_highest(x.dtype)))
 
 
-def _limits(dtype: DType) -> tuple[Any, Any]:
+def _lowest(dtype: DType) -> Any:
     if dtype.kind in "iu":
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+        return np.iinfo(dtype).min
+    return -np.inf if dtype.kind == "f" else False
+
+
+def _highest(dtype: DType) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).max
+    return np.inf if dtype.kind == "f" else True
 
 
 @_amax.gradient("x")
@@ -201,12 +209,14 @@ def var(
     input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """The variance, divided by the count less `correction`: 1, or 0 if not `unbiased`."""
-    if isinstance(dim, bool):
+    if isinstance(dim, bool):  # PyTorch also takes var(input, unbiased).
         unbiased = dim
         dim = None
     count = math.prod(input.shape[d] for d in as_dims("var", dim, input.ndim))
     squares = (input - _mean(input, dim, True)).square()
-    return _sum(squares, dim, keepdim) / max(count - (unbiased if correction is None else correction), 0)
+    if correction is None:
+        correction = 1 if unbiased else 0
+    return _sum(squares, dim, keepdim) / max(count - correction, 0)
 
 
 @public
@@ -237,9 +247,13 @@ def norm(
         raise ValueError(f'norm: p is {p!r}: give a number, or "fro"')
     if p == 0:
         return sum(x != 0, dim, keepdim, dtype=x.dtype)
-    if math.isinf(p):
-        return (amax if p > 0 else amin)(x.abs(), dim, keepdim)
-    return sum(x.abs(), dim, keepdim) if p == 1 else _root(sum(x.abs() ** p, dim, keepdim), p)
+    if p == math.inf:
+        return amax(x.abs(), dim, keepdim)
+    if p == -math.inf:
+        return amin(x.abs(), dim, keepdim)
+    if p == 1:
+        return sum(x.abs(), dim, keepdim)
+    return _root(sum(x.abs() ** p, dim, keepdim), p)
 
 
 @public

@@ -74,10 +74,13 @@ def _cumprod(x: Array, *, dim: int) -> Array:
 def _(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
     # The gradient is out[i - 1] * tail[i], where tail[i] = grad[i] + x[i + 1] * tail[i + 1]. Solving that by
     # doubling the reach needs no division, so it is exact where x is zero.
-    tail, factor, reach = grad.transpose(0, dim).clone(), x.transpose(0, dim)[1:], 1
+    tail = grad.transpose(0, dim).clone()
+    factor = x.transpose(0, dim)[1:]
+    reach = 1
     while reach < len(tail):
         tail[:-reach] += factor * tail[reach:]
-        factor, reach = factor[:-reach] * factor[reach:], 2 * reach
+        factor = factor[:-reach] * factor[reach:]
+        reach *= 2
     tail[1:] *= out.transpose(0, dim)[:-1]
     return tail.transpose(0, dim)
 
@@ -85,12 +88,14 @@ def _(grad: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
 @public
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running sum along `dim`."""
-    x, dim = widened(input, dtype), as_dim("cumsum", dim, input.ndim)
+    x = widened(input, dtype)
+    dim = as_dim("cumsum", dim, input.ndim)
     return _cumsum(x, dim=dim) if x.ndim else x.clone()
 
 
 @public
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """The running product along `dim`."""
-    x, dim = widened(input, dtype), as_dim("cumprod", dim, input.ndim)
+    x = widened(input, dtype)
+    dim = as_dim("cumprod", dim, input.ndim)
     return _cumprod(x, dim=dim) if x.ndim else x.clone()

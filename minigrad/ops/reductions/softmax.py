@@ -19,7 +19,7 @@ from minigrad.ops.common import public, sample
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-SHORT = 32  # Lines up to this long take one launch. Longer ones take four, which load four floats at a time.
+SHORT = 32  # Lines up to this long take one launch. Longer ones are built from reductions and elementwise ops.
 
 
 @elementwise(glsl="exp(x - top)")
@@ -39,12 +39,8 @@ def _kernel(logarithm: bool) -> Kernel:
         outer, depth, inner = around(x.shape, dim)
         if depth <= SHORT and gl.target.limits.fits(x.size, x.dtype):
             bindings = {"x": gl.contiguous(x), "result": out, "depth": depth, "inner": inner}
-            gl.launch(
-                shader_file(__file__, "softmax", LOGARITHM=str(logarithm).lower()),
-                outer * inner,
-                bindings,
-                work=16 * depth,
-            )
+            source = shader_file(__file__, "softmax", LOGARITHM="true" if logarithm else "false")
+            gl.launch(source, outer * inner, bindings, work=16 * depth)
             return
         kept = replaced(x.shape, dim, 1)
         top = gl.reshape(gl.call("amax", x, dim=(dim,)), kept)
@@ -90,7 +86,9 @@ log_softmax_grad.gradient("total")(lambda grad, y: -grad * y.exp())
 
 
 def _along(op: Op, input: Tensor, dim: int, dtype: Any) -> Tensor:
-    x = input.to(default_float() if dtype is None and input.dtype.kind != "f" else dtype)
+    if dtype is None and input.dtype.kind != "f":
+        dtype = default_float()
+    x = input.to(dtype)
     dim = as_dim(op.name, dim, x.ndim)
     return op(x, dim=dim) if x.ndim else op(x.reshape(1), dim=0).reshape(())
 
