@@ -67,7 +67,7 @@ class GlBackend(Backend):
 
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs. An eager call is a fused group of one."""
-        key = call_key(call, current_limits)
+        key = call_key(call, (state.pack, state.tuning), current_limits)
         executable = self._executables.get(key) or self._build(key, Group.of_call(call))
         executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
 
@@ -108,7 +108,7 @@ class GlBackend(Backend):
         return "\n".join(dict.fromkeys(complete(launch.source) for launch in launches))
 
     def _find(self, group: Group) -> Runner:
-        key = group_key(group, current_limits)
+        key = group_key(group, (state.pack, state.tuning), current_limits)
         return self._executables.get(key) or self._build(key, group)
 
     @on_context

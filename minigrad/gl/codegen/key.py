@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.op import Attrs, Call, Registry
-from minigrad.core.state import state
 from minigrad.core.value import Value
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.group import Group
@@ -29,9 +28,9 @@ ANYWHERE = 1
 _ONLY_INT = frozenset({int})
 
 
-def call_key(call: Call, get_limits: GetLimits) -> Hashable:
+def call_key(call: Call, settings: Hashable, get_limits: GetLimits) -> Hashable:
     """The key of an eager call. It is made for every launch, so the common cases take no further call."""
-    key: list[Hashable] = [Registry.version, state.pack, state.tuning, call.op]
+    key: list[Hashable] = [Registry.version, settings, call.op]
     if call.attrs and type(call.op.kernels["gl"]) is not ElementwiseKernel:
         key.append(_attributes_key(call, call.attrs, False, get_limits))
     for x in call.inputs:
@@ -41,10 +40,10 @@ def call_key(call: Call, get_limits: GetLimits) -> Hashable:
     return tuple(key)
 
 
-def group_key(group: Group, get_limits: GetLimits) -> Hashable:
+def group_key(group: Group, settings: Hashable, get_limits: GetLimits) -> Hashable:
     """The key of a prepared group. A group of one call has the key of that call, if both are planned alike."""
     first = group.calls[0]
-    key: list[Hashable] = [Registry.version, state.pack, state.tuning, _wiring(group)]
+    key: list[Hashable] = [Registry.version, settings, _wiring(group)]
     if _has_keyed_attributes(first):
         key.append(_attributes_key(first, first.attrs, True, get_limits))
     for x in group.inputs:
@@ -141,8 +140,13 @@ def hashable(value: Any) -> Any:
         return kind, *map(hashable, value.items())
     if isinstance(value, Set):
         return kind, frozenset(map(hashable, value))
+    return (kind, value) if _can_be_compared(value) else object()  # A new object equals no earlier key.
+
+
+def _can_be_compared(value: Any) -> bool:
+    """Whether a change in the value would show. A tensor has a hash, but that says nothing of its numbers."""
     try:
         hash(value)
     except TypeError:
-        return object()  # There is no telling whether it has changed, so the call is planned afresh.
-    return kind, value
+        return False
+    return not hasattr(type(value), "__array__")
