@@ -10,9 +10,8 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 
 bool is_finite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 
-float with_sign_of(float size, float x) {
-    return uintBitsToFloat(floatBitsToUint(abs(size)) | (floatBitsToUint(x) & 0x80000000u));
-}
+// By selection: for AVX-512, LLVM 15 can miscompile the usual merging of bits under two masks.
+float with_sign_of(float size, float x) { return floatBitsToInt(x) < 0 ? -abs(size) : abs(size); }
 
 float larger(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : max(a, b); }
 
