@@ -48,11 +48,6 @@ class Layout(NamedTuple):
                 highest += (size - 1) * stride
         return range(lowest, highest + 1)
 
-    @property
-    def widest_dim(self) -> int:
-        """The dimension that spans the most memory."""
-        return max(range(len(self.shape)), key=lambda dim: (self.shape[dim] - 1) * abs(self.strides[dim]))
-
     def permute(self, dims: Sequence[int]) -> Layout:
         """The same elements with the dimensions reordered."""
         shape = [self.shape[dim] for dim in dims]

@@ -104,8 +104,7 @@ class Fuser:
     def _count_buffers(self, calls: Sequence[Call]) -> int:
         """The most buffers that one kernel of these calls can need."""
         first, *rest = calls
-        made = {call.out.data for call in calls}
-        reads = {value for call in rest for value in call.inputs if value.data not in made}
-        reads.update(first.inputs)
-        in_buffers = [value for value in reads if value.data not in self._scalars]
-        return len(in_buffers) + len(self.stored(calls))
+        in_registers = {call.out.data for call in calls}.union(self._scalars)
+        # One value that is broadcast to two shapes is read twice.
+        reads = {(value, call.out.shape) for call in rest for value in call.inputs if value.data not in in_registers}
+        return len(first.inputs) + len(reads) + len(self.stored(calls))

@@ -12,7 +12,7 @@ from minigrad.core.layout import Layout, expands_to
 from minigrad.core.state import Override, lock, state
 from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
-from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.write import WRITE
 from minigrad.ops.common import sample
 from minigrad.ops.convert import clone, convert, pinned
 from minigrad.ops.shape.views import contiguous, expand, reshape, strided
@@ -25,12 +25,8 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 
-def _launch_write(gl: Schedule, out: Value, x: Value, source: Value, *, layout: Layout, was_blank: bool) -> None:
-    gl.call(clone, source, out=Value(out.data, layout))
-
-
 @shader(
-    glsl=_launch_write,
+    glsl=WRITE,
     shape=lambda x, source, **_: x.shape,
     in_place=True,
     examples=lambda rng: [
