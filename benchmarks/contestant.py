@@ -14,11 +14,11 @@ from workloads import GPU_WORKLOADS, MLPS, WORKLOADS, mlp_data  # noqa: E402
 ALL = WORKLOADS | GPU_WORKLOADS
 
 
-def minigrad(device, compiled):
+def minigrad(device, compiled=False, replay=False):
     import minigrad as mg
 
     mg.set_default_device(device)
-    wrap = mg.compile if compiled else lambda function: function
+    wrap = mg.compile(replay=replay) if compiled else lambda function: function
     return lambda name: ALL[name](mg, wrap), mg.gl.synchronize if device == "gl" else lambda: None
 
 
@@ -82,9 +82,10 @@ def tinygrad():
 
 
 CONTESTANTS = {
-    "gl": lambda: minigrad("gl", False),
-    "gl compiled": lambda: minigrad("gl", True),
-    "cpu": lambda: minigrad("cpu", False),
+    "gl": lambda: minigrad("gl"),
+    "gl compiled": lambda: minigrad("gl", compiled=True),
+    "gl replayed": lambda: minigrad("gl", compiled=True, replay=True),
+    "cpu": lambda: minigrad("cpu"),
     "tinygrad": tinygrad,
     "HIPS autograd": hips,
     "PyTorch CPU": lambda: pytorch("cpu"),

@@ -5,14 +5,16 @@ import gc
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import moderngl
 import numpy as np
-from workloads import GPU_WORKLOADS, WORKLOADS, chain, mlp_data, normal
+from workloads import GPU_WORKLOADS, WORKLOADS, mlp_data, normal
 
 import minigrad as mg
 
@@ -29,16 +31,18 @@ GOALS = [
     (("HIPS autograd", "mlp"), ("cpu", "mlp"), ">=", 1),
     (("HIPS autograd", "toy"), ("cpu", "toy"), ">=", 1),
     ((TFJS, "mlp"), ("gl compiled", "mlp"), ">=", 3.5),
-    (("tinygrad", "mlp"), ("gl compiled", "mlp"), ">=", 3.5),
-    ((TFJS, "toy"), ("gl compiled", "toy"), ">=", 12),
+    ((TFJS, "mlp"), ("gl replayed", "mlp"), ">=", 3.5),
+    (("tinygrad", "mlp"), ("gl replayed", "mlp"), ">=", 3.5),
+    ((TFJS, "toy"), ("gl compiled", "toy"), ">=", 8),
+    ((TFJS, "toy"), ("gl replayed", "toy"), ">=", 12),
     ((TFJS, FIRST), ("gl compiled", FIRST), ">=", 1),
     (("tinygrad", FIRST), ("gl compiled", FIRST), ">=", 1),
     (("gl compiled", "ten ops"), ("gl compiled", "one op"), "<=", 2),
     (("gl compiled", "mlp x10"), ("gl compiled", "mlp"), "<=", 11),
     (("PyTorch GPU", "matmul 4096"), ("gl", "matmul 4096"), ">=", 0.6),
     (("PyTorch GPU", "copy 32M"), ("gl", "one op 32M"), ">=", 0.85),
-    (("PyTorch GPU", "mlp"), ("gl compiled", "mlp"), ">=", 1),
-    (("PyTorch GPU", "toy"), ("gl compiled", "toy"), ">=", 1),
+    (("PyTorch GPU", "mlp"), ("gl replayed", "mlp"), ">=", 1),
+    (("PyTorch GPU", "toy"), ("gl replayed", "toy"), ">=", 1),
 ]
 
 
@@ -82,37 +86,68 @@ def measure(contestant, names, variables, node_folder):
     return json.loads(subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True, **options).stdout)
 
 
-def counts_and_memory():
-    """What needs no peer: dispatches in each compiled function, and memory over a long run."""
-    calls, run = [], moderngl.ComputeShader.run
-    x, fused = mg.ones(2048, 2048), mg.compile(chain)
-    steps = {name: WORKLOADS[name](mg, mg.compile) for name in ("toy", "mlp")} | {"ten ops": lambda: fused(x)}
-    for name, step in steps.items():
-        step(), step()
-        moderngl.ComputeShader.run = lambda *args: calls.append(run(*args))
-        step()
-        moderngl.ComputeShader.run = run
-        print(f"- Dispatches, compiled {name}: {len(calls)}")
-        calls.clear()
+def dispatches(work):
+    work(), work()
+    with mock.patch.object(moderngl.ComputeShader, "run", autospec=True, side_effect=moderngl.ComputeShader.run) as run:
+        work()
+    return run.call_count
+
+
+def growth(step):
+    """The GL bytes and Python objects that 10,000 steps add, after 1,000 to settle."""
     sizes = []
     for count in 1000, 10_000:
         for _ in range(count):
-            steps["toy"]()
+            step()
         gc.collect()
         sizes.append([mg.gl.memory_allocated() + mg.gl.memory_cached(), sys.getallocatedblocks()])
-    print("- Growth over 10,000 compiled toy steps: {} GL bytes, {} Python objects".format(*np.diff(sizes, axis=0)[0]))
+    return np.diff(sizes, axis=0)[0]
+
+
+@mg.settings(cpu_handoff=0)
+def print_counts():
+    """What needs no peer: the dispatches in each step, and memory over a long run."""
+    modes = {"gl": lambda function: function, "gl compiled": mg.compile, "gl replayed": mg.compile(replay=True)}
+    print(f"\n| Dispatches | {' | '.join(modes)} |\n|---|{'--:|' * len(modes)}")
+    for name in "toy", "mlp", "cnn", "transformer", "ten ops":
+        counts = [str(dispatches(WORKLOADS[name](mg, wrap))) for wrap in modes.values()]
+        print(f"| {name} | {' | '.join(counts)} |")
+    print()
+    for mode in "gl compiled", "gl replayed":
+        gl_bytes, objects = growth(WORKLOADS["toy"](mg, modes[mode]))
+        print(f"- Growth over 10,000 toy steps, {mode}: {gl_bytes} GL bytes, {objects} Python objects")
+
+
+def print_times(samples, contestants, names):
+    print(f"| ms | {' | '.join(contestants)} |\n|---|{'--:|' * len(contestants)}")
+    for name in names:
+        medians = [statistics.median(samples[c, name]) if (c, name) in samples else None for c in contestants]
+        cells = ["" if ms is None else f"{ms:.2f}" if ms < 10 else f"{ms:.0f}" for ms in medians]
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def print_ratios(samples):
+    """The machine's speed drifts, so each ratio is taken within a round."""
+    print("\n| Time of | over that of | Median ratio | Range | Goal | Met |\n|---|---|--:|--:|---|---|")
+    for top, bottom, sense, goal in GOALS:
+        if top in samples and bottom in samples:
+            ratios = np.divide(samples[top], samples[bottom])
+            ratio = np.median(ratios)
+            is_met = ratio >= goal if sense == ">=" else ratio <= goal
+            cells = [", ".join(top), ", ".join(bottom), f"{ratio:.2f}", f"{ratios.min():.1f} to {ratios.max():.1f}"]
+            print(f"| {' | '.join(cells)} | {sense} {goal} | {'yes' if is_met else 'no'} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"some of {list(WORKLOADS)}")
-    parser.add_argument("--rounds", type=int, default=3, help="the contestants take turns this often")
+    parser.add_argument("--rounds", type=int, default=5, help="the contestants take turns this often")
     parser.add_argument("--only", nargs="+", help="these contestants")
     parser.add_argument("--node-folder", type=Path, default=Path.cwd(), help="where TensorFlow.js is installed")
     args = parser.parse_args()
 
     print(f"{mg.gl.info()['renderer']}, {mg.gl.info()['version']}, {os.cpu_count()} cores")
-    contestants = args.only or ["gl", "gl compiled", "cpu", *installed_peers(args.node_folder)]
+    contestants = args.only or ["gl", "gl compiled", "gl replayed", "cpu", *installed_peers(args.node_folder)]
     names = args.workloads or [*WORKLOADS, *(GPU_WORKLOADS if "PyTorch GPU" in contestants else ())]
     samples, expected = {}, {}
     for _ in range(args.rounds):
@@ -126,22 +161,11 @@ def main():
             if "mlp" in names:
                 first = measure(contestant, ["mlp"], COLD, args.node_folder)["mlp"]["first ms"]
                 samples.setdefault((contestant, FIRST), []).append(first)
-    # Other work on the machine only ever adds time, so each contestant keeps its best round.
-    ms = {key: min(times) for key, times in samples.items()}
 
-    print(f"| ms | {' | '.join(contestants)} |\n|---|{'--:|' * len(contestants)}")
-    for name in [*names, *[FIRST] * ("mlp" in names)]:
-        cells = [f"{ms[c, name]:.{2 if ms[c, name] < 10 else 0}f}" if (c, name) in ms else "" for c in contestants]
-        print(f"| {name} | {' | '.join(cells)} |")
-    print("\n| Time of | over that of | Ratio | Goal | Met |\n|---|---|--:|---|---|")
-    for top, bottom, sense, goal in GOALS:
-        if top in ms and bottom in ms:
-            ratio = ms[top] / ms[bottom]
-            met = "yes" if (ratio >= goal if sense == ">=" else ratio <= goal) else "no"
-            print(f"| {', '.join(top)} | {', '.join(bottom)} | {ratio:.2f} | {sense} {goal} | {met} |")
+    print_times(samples, contestants, [*names, FIRST] if "mlp" in names else names)
+    print_ratios(samples)
     if not args.workloads:
-        print()
-        counts_and_memory()
+        print_counts()
 
 
 if __name__ == "__main__":

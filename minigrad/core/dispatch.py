@@ -53,7 +53,8 @@ def _run(call: Call) -> None:
     for value in call.inputs:
         if value.data.batch is not None:
             value.data.compute()
-    backend = cpu if call.op.handoff and _small_and_on_host(call.inputs) else backend_for(call)
+    is_for_numpy = call.outputs[0].data.device == "cpu" or (call.op.handoff and _small_and_on_host(call.inputs))
+    backend = cpu if is_for_numpy else backend_for(call)
     if hooks:
         observed(call.op.name, backend.name, functools.partial(backend.run, call), [out.data for out in call.outputs])
     else:

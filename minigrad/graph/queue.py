@@ -16,7 +16,7 @@ from minigrad.core.layout import Layout
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import lock, state
 from minigrad.core.value import NEEDS_NUMBERS, CaptureError, Data, Value
-from minigrad.graph.plan import Arguments, Entry, Plan, Signature, SlotSpec, Source, plan_for
+from minigrad.graph.plan import Arguments, Entry, Plan, Signature, SlotSpec, plan_for
 
 Result = TypeVar("Result")
 
@@ -31,6 +31,7 @@ class Batch:
 
     def __init__(self, queue: Queue) -> None:
         self.is_open = True
+        self.is_full = False
         self.failure = "its kernel was interrupted"
         self.inputs: dict[Data, int] = {}
         self.undo: list[Callable[[], object]] = []
@@ -43,33 +44,29 @@ class Batch:
         self._results: list[weakref.ref[Data]] = []  # Weak, to see which results nothing else refers to.
         self._input_bytes = 0
 
-    @property
-    def is_full(self) -> bool:
-        """Whether it is time to flush."""
-        count = len(self._entries)
-        return count >= MAX_CALLS or (count >= MIN_CALLS and self._input_bytes > MAX_INPUT_BYTES)
-
     def add(self, call: Call) -> None:
         """Note a call, and make its outputs lead here."""
-        sources = tuple([self._source(value) for value in call.inputs])
-        first_output = len(self._specs)
+        sources = []
+        for value in call.inputs:
+            data = value.data
+            slot = data.slot if data.batch is self else self.slot_of(data)
+            sources.append((slot, None if value.layout is data.layout else self._view_number(value.layout)))
+        specs = self._specs
+        self._entries.append((call.op, tuple(sources), len(specs), len(call.outputs), state.pack, state.tuning))
+        self._attrs.append(call.attrs)
         for out in call.outputs:
             data = out.data
-            data.batch, data.slot = self, len(self._specs)
-            self._specs.append((data.shape, data.dtype, data.device, False))
+            data.batch, data.slot = self, len(specs)
+            specs.append((data.shape, data.dtype, data.device, False))
             self._results.append(weakref.ref(data))
-        self._entries.append((call.op, sources, first_output, len(call.outputs), state.pack, state.tuning))
-        self._attrs.append(call.attrs)
+        count = len(self._entries)
+        self.is_full = count >= MAX_CALLS or (count >= MIN_CALLS and self._input_bytes > MAX_INPUT_BYTES)
 
-    def _source(self, value: Value) -> Source:
-        data, layout = value.data, value.layout
-        slot = data.slot if data.batch is self else self.slot_of(data)
-        if layout is data.layout:
-            return slot, None
-        view = self._view_numbers.setdefault(id(layout), len(self._layouts))
-        if view == len(self._layouts):
+    def _view_number(self, layout: Layout) -> int:
+        number = self._view_numbers.setdefault(id(layout), len(self._layouts))
+        if number == len(self._layouts):
             self._layouts.append(layout)
-        return slot, view
+        return number
 
     def slot_of(self, data: Data) -> int:
         """The slot of a result of these calls, or of other data, which then becomes an input."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
+from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled, update
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
@@ -53,17 +53,17 @@ class Adam(Optimizer):
             grad = with_weight_decay(grad, param, group)
         elif decay := group["weight_decay"]:
             (shrinkage,) = live_numbers(lambda: [float(group["lr"]) * decay], param.dtype)
-            param.copy_(optim_descend(param, param, shrinkage))
+            update(param, optim_descend, param, shrinkage)
 
         mean = running(state, "exp_avg", param)
-        mean.copy_(optim_blend(mean, grad, keep=beta1, weight=1 - beta1))
+        update(mean, optim_blend, grad, keep=beta1, weight=1 - beta1)
         square = running(state, "exp_avg_sq", param)
-        square.copy_(optim_blend_square(square, grad, keep=beta2, weight=1 - beta2))
+        update(square, optim_blend_square, grad, keep=beta2, weight=1 - beta2)
         if group["amsgrad"]:
             largest = running(state, "max_exp_avg_sq", param)
             square = largest.copy_(largest.maximum(square))
         rate, eps = live_numbers(next_step, param.dtype, state)
-        param.copy_(optim_descend_scaled(param, mean, square, rate, eps))
+        update(param, optim_descend_scaled, mean, square, rate, eps)
 
 
 class AdamW(Adam):

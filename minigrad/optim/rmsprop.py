@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled
+from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled, update
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
@@ -45,15 +45,15 @@ class RMSprop(Optimizer):
 
         grad = with_weight_decay(grad, param, group)
         square = running(state, "square_avg", param)
-        square.copy_(optim_blend_square(square, grad, keep=alpha, weight=1 - alpha))
+        update(square, optim_blend_square, grad, keep=alpha, weight=1 - alpha)
         if group["centered"]:
             mean = running(state, "grad_avg", param)
-            mean.copy_(optim_blend(mean, grad, keep=alpha, weight=1 - alpha))
+            update(mean, optim_blend, grad, keep=alpha, weight=1 - alpha)
             square = optim_blend_square(square, mean, keep=1.0, weight=-1.0)
         velocity = running(state, "momentum_buffer", param) if group["momentum"] else None
         rate, eps = live_numbers(next_step, param.dtype, state)
         if velocity is None:
-            param.copy_(optim_descend_scaled(param, grad, square, rate, eps))
+            update(param, optim_descend_scaled, grad, square, rate, eps)
         else:
-            velocity.copy_(optim_blend(velocity, grad / (square.sqrt() + eps), keep=group["momentum"], weight=1.0))
-            param.copy_(optim_descend(param, velocity, rate))
+            update(velocity, optim_blend, grad / (square.sqrt() + eps), keep=group["momentum"], weight=1.0)
+            update(param, optim_descend, velocity, rate)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from minigrad.optim.kernels import optim_blend, optim_descend
+from minigrad.optim.kernels import optim_blend, optim_descend, update
 from minigrad.optim.optimizer import Optimizer, Params, start_state, with_weight_decay
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
@@ -42,7 +42,7 @@ class SGD(Optimizer):
             if velocity is None:
                 velocity = start_state(state, "momentum_buffer", grad.clone())
             else:
-                velocity.copy_(optim_blend(velocity, grad, keep=momentum, weight=1 - group["dampening"]))
+                update(velocity, optim_blend, grad, keep=momentum, weight=1 - group["dampening"])
             direction = optim_blend(velocity, grad, keep=momentum, weight=1.0) if group["nesterov"] else velocity
         (rate,) = live_numbers(lambda: [float(group["lr"])], param.dtype)
-        param.copy_(optim_descend(param, direction, rate))
+        update(param, optim_descend, direction, rate)

@@ -70,8 +70,9 @@ class TensorBase:
         if trace is not None and cell in trace.current:
             trace.current[cell] = data
             return
-        if data.batch is not None and cell.data.batch is None:  # The old numbers come back if the kernel fails.
-            data.batch.undo.append(functools.partial(setattr, cell, "data", cell.data))
+        batch = data.batch
+        if batch is not None and cell.data.batch is None:  # The old numbers come back if the kernel fails.
+            batch.undo.append(functools.partial(setattr, cell, "data", cell.data))
         cell.data = data
 
     def _history(self) -> Edge | None:
