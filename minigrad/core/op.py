@@ -60,6 +60,7 @@ class Op:
         if not self.inputs:
             raise TypeError(f"{self.name}: an op needs at least one positional parameter, for a tensor")
         self.kernels: dict[str, Kernel] = {"cpu": reference}
+        self._declared_kernels: dict[str, Kernel] = {}  # What `kernels` held before any was replaced.
         self.rules: dict[str, Rule] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:

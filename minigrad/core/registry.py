@@ -15,6 +15,7 @@ def register(op: Op) -> None:
     namesake = Registry.ops.get(op.name)
     if namesake is not None and namesake.__module__ != op.__module__:
         op.name = f"{op.__module__}.{op.name}"
+    op._declared_kernels = dict(op.kernels)
     Registry.ops[op.name] = op
     Registry.version += 1
 

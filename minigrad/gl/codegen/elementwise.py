@@ -64,9 +64,6 @@ class ElementwiseKernel(Fusible):
         gl.launch(source, ceil_div(size, chain.lanes), chain.bindings, work=8 * len(calls))
 
 
-COPY = ElementwiseKernel(dict.fromkeys(TYPES, "x"), helpers="", inputs=("x",), attributes={})
-
-
 def _in_one_buffer(gl: Schedule, inputs: list[Value]) -> list[Value]:
     """Copy the inputs of each dtype into one buffer, for an op with more of them than the driver has blocks."""
     stacks = {x.dtype: gl.new((len(inputs), *x.shape), x.dtype) for x in inputs}

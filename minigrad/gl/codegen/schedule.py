@@ -201,14 +201,15 @@ def _schedule_function(gl: Schedule, kernel: Kernel, call: Call) -> None:
 def copy(gl: Schedule, x: Value, out: Value | None = None) -> Value:
     """Copy `x` to `out`, or to a new contiguous tensor.
 
-    It does not use the registered kernel of `clone`, since a replacement for that may need copies itself.
+    It uses the kernel that `clone` was declared with, since a replacement for that may need copies itself.
     """
-    from minigrad.gl.codegen.elementwise import COPY  # That module is built on this one.
-
     if out is None:
         out = gl.new(x.shape, x.dtype)
     if out.size:
-        COPY.schedule(gl, Call(get_op("clone"), [x], {}, [out]), Epilogue.store(out))
+        clone = get_op("clone")
+        kernel = clone._declared_kernels["gl"]
+        assert isinstance(kernel, Fusible)
+        kernel.schedule(gl, Call(clone, [x], {}, [out]), Epilogue.store(out))
     return out
 
 
