@@ -4,7 +4,7 @@ import pytest
 
 import minigrad as mg
 from minigrad.core.op import Call, Registry
-from minigrad.core.value import Data, Value
+from minigrad.core.value import Value
 from minigrad.gl.backend import backend
 
 SIGNS_AND_COUNT = """
@@ -27,9 +27,9 @@ def _own_registry(monkeypatch):
 
 
 def call_with_outputs(glsl, x, *specs):
-    op = mg.shader(glsl=glsl, shape=lambda x: x.shape)(lambda x: x)
-    op.returns_tuple = True
-    return Call(op, [x._value], {}, [Value(Data(shape, dtype, "gl")) for shape, dtype in specs])
+    shapes, dtypes = zip(*specs, strict=True)
+    op = mg.shader(glsl=glsl, shape=lambda x: shapes, returns=dtypes)(lambda x: x)
+    return Call(op, [x._value], {}, op.outputs([x._value], {}))
 
 
 @pytest.mark.parametrize("numbers", [[1.0, -2.0, 3.0], []])
