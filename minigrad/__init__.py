@@ -193,7 +193,7 @@ from minigrad.plugins import load_plugins as _load_plugins
 from minigrad.profiler import profile
 from minigrad.tape.base import Size, is_tensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 float, double, half, long, int = float32, float64, float16, int64, int32
 
