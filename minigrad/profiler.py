@@ -31,6 +31,10 @@ class Event:
     thread: int
 
 
+def _total_seconds(events: list[Event]) -> float:
+    return sum(event.seconds for event in events)
+
+
 class profile:  # noqa: N801
     """Record every kernel in a `with` block, as `events`. Print the profile for a table.
 
@@ -55,9 +59,12 @@ class profile:  # noqa: N801
         self._note_copies()
 
     def _note(self, kernel: str, backend: str, start: float, seconds: float) -> None:
-        (up, down), self._counted = self._counted, (pool.uploaded_bytes, pool.downloaded_bytes)
-        moved = self._counted[0] - up, self._counted[1] - down
-        self.events.append(Event(kernel, backend, start - self._origin, seconds, *moved, threading.get_ident()))
+        uploaded_before, downloaded_before = self._counted
+        self._counted = pool.uploaded_bytes, pool.downloaded_bytes
+        uploaded = pool.uploaded_bytes - uploaded_before
+        downloaded = pool.downloaded_bytes - downloaded_before
+        thread = threading.get_ident()
+        self.events.append(Event(kernel, backend, start - self._origin, seconds, uploaded, downloaded, thread))
 
     def _note_copies(self) -> None:
         if self._counted != (pool.uploaded_bytes, pool.downloaded_bytes):
@@ -67,11 +74,12 @@ class profile:  # noqa: N801
         self._note_copies()
         start = time.perf_counter()
         results: list[Data]
-        # Only the innermost of nested profiles may use the GL timer.
-        is_innermost = (
-            next(hook for hook in hooks if isinstance(getattr(hook, "__self__", None), profile)) == self._observe
-        )
-        results, seconds = timed(work) if backend == "gl" and is_innermost else (work(), time.perf_counter() - start)
+        profiles = [hook for hook in hooks if isinstance(getattr(hook, "__self__", None), profile)]
+        if backend == "gl" and profiles[:1] == [self._observe]:  # Of nested profiles, only one may use the GL timer.
+            results, seconds = timed(work)
+        else:
+            results = work()
+            seconds = time.perf_counter() - start
         self._note(kernel, backend, start, seconds)
         return results
 
@@ -81,8 +89,10 @@ class profile:  # noqa: N801
         for event in self.events:
             rows.setdefault((event.kernel, event.backend), []).append(event)
         lines = [f"{'calls':>7} {'ms':>10} {'bytes up':>12} {'bytes down':>12}  {'backend':8} kernel"]
-        for (kernel, backend), events in sorted(rows.items(), key=lambda row: -sum(e.seconds for e in row[1])):
-            seconds, up, down = (sum(getattr(e, key) for e in events) for key in ("seconds", "uploaded", "downloaded"))
+        for (kernel, backend), events in sorted(rows.items(), key=lambda row: _total_seconds(row[1]), reverse=True):
+            seconds = _total_seconds(events)
+            up = sum(event.uploaded for event in events)
+            down = sum(event.downloaded for event in events)
             lines.append(f"{len(events):7} {1000 * seconds:10.3f} {up:12,} {down:12,}  {backend:8} {kernel}")
         return "\n".join(lines)
 
@@ -92,8 +102,16 @@ class profile:  # noqa: N801
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON that Perfetto and chrome://tracing open."""
         events = [
-            {"name": e.kernel, "cat": e.backend, "ph": "X", "ts": e.start * 1e6, "dur": e.seconds * 1e6, "pid": 0}
-            | {"tid": e.thread, "args": {"uploaded": e.uploaded, "downloaded": e.downloaded}}
-            for e in self.events
+            {
+                "name": event.kernel,
+                "cat": event.backend,
+                "ph": "X",  # A complete event, with a duration.
+                "ts": event.start * 1e6,
+                "dur": event.seconds * 1e6,
+                "pid": 0,
+                "tid": event.thread,
+                "args": {"uploaded": event.uploaded, "downloaded": event.downloaded},
+            }
+            for event in self.events
         ]
         Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")

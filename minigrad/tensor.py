@@ -1,4 +1,4 @@
-"""Tensor: PyTorch's names for the functions in `minigrad.ops`. Its state is in `minigrad.core.base`."""
+"""Tensor: PyTorch's names for the functions in `minigrad.ops`. Its state is in `minigrad.tape.base`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from minigrad.core.layout import as_dim
 from minigrad.core.state import clock
 from minigrad.ops import convert, creation, random
 from minigrad.ops.indexing import gather, index
-from minigrad.ops.linalg import products as linalg
+from minigrad.ops.linalg import products
 from minigrad.ops.pointwise import activations, arithmetic, functions, logic
 from minigrad.ops.reductions import order, reduce, scan, softmax
 from minigrad.ops.shape import arrange, views, write
@@ -28,7 +28,7 @@ from minigrad.tape.operands import NUMBERS
 
 Method = Callable[..., "Tensor"]
 
-_OPERANDS = (TensorBase, np.ndarray, complex, *NUMBERS)  # Complex numbers get our error, not Python's.
+_OPERANDS = (TensorBase, np.ndarray, complex, *NUMBERS)  # Complex too, so that it gets a clear error.
 
 
 def _operator(function: Method, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -78,7 +78,10 @@ class Tensor(TensorBase):
         self._become(FloatTensor(*data, device=device))
 
     def _become(self, other: Tensor) -> None:
-        self._cell, self._layout, self._born = other._cell, other._layout, next(clock)
+        """Begin life with the cell and the layout of `other`."""
+        self._cell = other._cell
+        self._layout = other._layout
+        self._born = next(clock)
 
     # Reading
 
@@ -166,10 +169,15 @@ class Tensor(TensorBase):
         return format(self.item(), spec) if not self.ndim or spec else str(self)
 
     def __repr__(self) -> str:
-        notes = [f"size={self.shape}"] * (self.ndim > 1 and not self.numel())
-        notes += [f"device={self.device.type!r}"] * (self.device != "gl")
-        notes += [f"dtype={self.dtype}"] * (self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_))
-        notes += [f"grad_fn={self.grad_fn}" if self.grad_fn else "requires_grad=True"] * self.requires_grad
+        notes = []
+        if self.ndim > 1 and not self.numel():
+            notes.append(f"size={self.shape}")
+        if self.device != "gl":
+            notes.append(f"device={self.device.type!r}")
+        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
+            notes.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
         numbers = np.array2string(self._value.array(), separator=", ", precision=4, prefix="tensor(")
         return f"tensor({', '.join([numbers, *notes])})"
 
@@ -295,86 +303,311 @@ class Tensor(TensorBase):
     __and__, __rand__, __iand__ = _operators(logic.bitwise_and)
     __or__, __ror__, __ior__ = _operators(logic.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(logic.bitwise_xor)
-    __matmul__, __rmatmul__ = _operator(linalg.matmul), _operator(linalg.matmul, reflected=True)
-    __eq__, __ne__ = _operator(logic.eq), _operator(logic.ne)  # type: ignore[assignment]
-    __lt__, __le__, __gt__, __ge__ = _operator(logic.lt), _operator(logic.le), _operator(logic.gt), _operator(logic.ge)
-    __neg__, __pos__, __abs__, __invert__ = arithmetic.neg, convert.clone, arithmetic.abs, logic.bitwise_not
-    __getitem__, __setitem__ = index.getitem, index.setitem
+    __matmul__ = _operator(products.matmul)
+    __rmatmul__ = _operator(products.matmul, reflected=True)
+    __eq__ = _operator(logic.eq)  # type: ignore[assignment]
+    __ne__ = _operator(logic.ne)  # type: ignore[assignment]
+    __lt__ = _operator(logic.lt)
+    __le__ = _operator(logic.le)
+    __gt__ = _operator(logic.gt)
+    __ge__ = _operator(logic.ge)
+    __neg__ = arithmetic.neg
+    __pos__ = convert.clone
+    __abs__ = arithmetic.abs
+    __invert__ = logic.bitwise_not
+    __getitem__ = index.getitem
+    __setitem__ = index.setitem
 
-    # Functions as methods
+    # Functions as methods. One that has the name of its module comes last, because it hides that module.
 
-    elu, elu_grad, identity = activations.elu, activations.elu_grad, activations.identity
-    leaky_relu, relu, relu6, sigmoid = activations.leaky_relu, activations.relu, activations.relu6, activations.sigmoid
-    step, tanh = activations.step, activations.tanh
-    abs, add, addcdiv, addcmul = arithmetic.abs, arithmetic.add, arithmetic.addcdiv, arithmetic.addcmul
-    ceil, clamp, clip, clamp_max = arithmetic.ceil, arithmetic.clamp, arithmetic.clamp, arithmetic.clamp_max
-    clamp_min, div, floor = arithmetic.clamp_min, arithmetic.div, arithmetic.floor
-    floor_divide, fmod, lerp, maximum = arithmetic.floor_divide, arithmetic.fmod, arithmetic.lerp, arithmetic.maximum
-    minimum, mul, neg, remainder = arithmetic.minimum, arithmetic.mul, arithmetic.neg, arithmetic.remainder
-    round, sign, sub, trunc = arithmetic.round, arithmetic.sign, arithmetic.sub, arithmetic.trunc
-    repeat, diag, diag_embed, flip = arrange.repeat, arrange.diag, arrange.diag_embed, arrange.flip
-    repeat_interleave, roll, tril, triu = arrange.repeat_interleave, arrange.roll, arrange.tril, arrange.triu
-    diff, tile, trace = arrange.diff, arrange.tile, arrange.trace
-    to, clone = convert.to, convert.clone
-    new_full, new_ones, new_tensor = creation.new_full, creation.new_ones, creation.new_tensor
-    new_zeros, new_empty = creation.new_zeros, creation.new_zeros
-    atan, atan2, cos, erf, exp = functions.atan, functions.atan2, functions.cos, functions.erf, functions.exp
-    expm1, log, log10, log1p, log2 = functions.expm1, functions.log, functions.log10, functions.log1p, functions.log2
-    pow, reciprocal, rsqrt, sin = functions.pow, functions.reciprocal, functions.rsqrt, functions.sin
-    sqrt, square, tan = functions.sqrt, functions.square, functions.tan
-    acos, asin, cosh, logit, sinh = functions.acos, functions.asin, functions.cosh, functions.logit, functions.sinh
-    index_add, index_select, scatter = gather.index_add, gather.index_select, gather.scatter
-    scatter_add, gather = gather.scatter_add, gather.gather
-    masked_select, nonzero, addmm = index.masked_select, index.nonzero, linalg.addmm
-    bmm, dot, matmul, mm, mv, outer = linalg.bmm, linalg.dot, linalg.matmul, linalg.mm, linalg.mv, linalg.outer
-    allclose, bitwise_and, bitwise_not = logic.allclose, logic.bitwise_and, logic.bitwise_not
-    bitwise_or, bitwise_xor, eq, equal, ge = logic.bitwise_or, logic.bitwise_xor, logic.eq, logic.equal, logic.ge
-    gt, isclose, isfinite, isinf, isnan = logic.gt, logic.isclose, logic.isfinite, logic.isinf, logic.isnan
-    le, logical_and, logical_not, logical_or = logic.le, logic.logical_and, logic.logical_not, logic.logical_or
-    logical_xor, lt, masked_fill, nan_to_num = logic.logical_xor, logic.lt, logic.masked_fill, logic.nan_to_num
+    # Activations
+    elu = activations.elu
+    elu_grad = activations.elu_grad
+    identity = activations.identity
+    leaky_relu = activations.leaky_relu
+    relu = activations.relu
+    relu6 = activations.relu6
+    sigmoid = activations.sigmoid
+    step = activations.step
+    tanh = activations.tanh
+
+    # Arithmetic
+    abs = arithmetic.abs
+    add = arithmetic.add
+    addcdiv = arithmetic.addcdiv
+    addcmul = arithmetic.addcmul
+    ceil = arithmetic.ceil
+    clamp = arithmetic.clamp
+    clamp_max = arithmetic.clamp_max
+    clamp_min = arithmetic.clamp_min
+    clip = arithmetic.clamp
+    div = arithmetic.div
+    floor = arithmetic.floor
+    floor_divide = arithmetic.floor_divide
+    fmod = arithmetic.fmod
+    lerp = arithmetic.lerp
+    maximum = arithmetic.maximum
+    minimum = arithmetic.minimum
+    mul = arithmetic.mul
+    neg = arithmetic.neg
+    remainder = arithmetic.remainder
+    round = arithmetic.round
+    sign = arithmetic.sign
+    sub = arithmetic.sub
+    trunc = arithmetic.trunc
+
+    # Powers, logarithms and angles
+    acos = functions.acos
+    asin = functions.asin
+    atan = functions.atan
+    atan2 = functions.atan2
+    cos = functions.cos
+    cosh = functions.cosh
+    erf = functions.erf
+    exp = functions.exp
+    expm1 = functions.expm1
+    log = functions.log
+    log10 = functions.log10
+    log1p = functions.log1p
+    log2 = functions.log2
+    logit = functions.logit
+    pow = functions.pow
+    reciprocal = functions.reciprocal
+    rsqrt = functions.rsqrt
+    sin = functions.sin
+    sinh = functions.sinh
+    sqrt = functions.sqrt
+    square = functions.square
+    tan = functions.tan
+
+    # Comparisons and logic
+    allclose = logic.allclose
+    bitwise_and = logic.bitwise_and
+    bitwise_not = logic.bitwise_not
+    bitwise_or = logic.bitwise_or
+    bitwise_xor = logic.bitwise_xor
+    eq = logic.eq
+    equal = logic.equal
+    ge = logic.ge
+    gt = logic.gt
+    isclose = logic.isclose
+    isfinite = logic.isfinite
+    isinf = logic.isinf
+    isnan = logic.isnan
+    le = logic.le
+    logical_and = logic.logical_and
+    logical_not = logic.logical_not
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    lt = logic.lt
+    masked_fill = logic.masked_fill
+    nan_to_num = logic.nan_to_num
     ne = logic.ne
-    argmax, argmin, argsort, max, min = order.argmax, order.argmin, order.argsort, order.max, order.min
-    median, sort, topk = order.median, order.sort, order.topk
-    bernoulli_, normal_, uniform_, bernoulli = random.bernoulli_, random.normal_, random.uniform_, random.bernoulli
-    exponential_, multinomial, random_ = random.exponential_, random.multinomial, random.random_
-    sum_to_size, all, amax, amin, any = reduce.sum_to_size, reduce.all, reduce.amax, reduce.amin, reduce.any
-    logsumexp, mean, norm, prod, std = reduce.logsumexp, reduce.mean, reduce.norm, reduce.prod, reduce.std
-    count_nonzero, sum, var = reduce.count_nonzero, reduce.sum, reduce.var
-    cumprod, cumsum = scan.cumprod, scan.cumsum
-    log_softmax, softmax = softmax.log_softmax, softmax.softmax
-    contiguous, expand, view, chunk, diagonal = views.contiguous, views.expand, views.view, views.chunk, views.diagonal
-    flatten, movedim, narrow, permute = views.flatten, views.movedim, views.narrow, views.permute
-    reshape, select, squeeze, t = views.reshape, views.select, views.squeeze, views.t
-    transpose, unbind, unflatten, unsqueeze = views.transpose, views.unbind, views.unflatten, views.unsqueeze
-    broadcast_to, swapaxes, nelement, ndimension = views.expand, views.transpose, numel, dim
 
-    copy_, fill_, fill_diagonal_, zero_ = write.copy_, write.fill_, write.fill_diagonal_, write.zero_
-    squeeze_, unsqueeze_ = view_in_place(squeeze), view_in_place(unsqueeze)
-    t_, transpose_ = view_in_place(t), view_in_place(transpose)
-    abs_, add_, addcdiv_, addcmul_ = in_place(abs), in_place(add), in_place(addcdiv), in_place(addcmul)
-    ceil_, clamp_, clip_, clamp_max_ = in_place(ceil), in_place(clamp), in_place(clip), in_place(clamp_max)
-    clamp_min_, cos_, cumprod_, cumsum_ = in_place(clamp_min), in_place(cos), in_place(cumprod), in_place(cumsum)
-    div_, erf_, exp_, expm1_, floor_ = in_place(div), in_place(erf), in_place(exp), in_place(expm1), in_place(floor)
-    floor_divide_, index_add_, lerp_, log_ = in_place(floor_divide), in_place(index_add), in_place(lerp), in_place(log)
-    log10_, log1p_, log2_, logical_and_ = in_place(log10), in_place(log1p), in_place(log2), in_place(logical_and)
-    logical_not_, logical_or_, masked_fill_ = in_place(logical_not), in_place(logical_or), in_place(masked_fill)
-    mul_, nan_to_num_, neg_, pow_ = in_place(mul), in_place(nan_to_num), in_place(neg), in_place(pow)
-    reciprocal_, relu_, remainder_, round_ = in_place(reciprocal), in_place(relu), in_place(remainder), in_place(round)
-    rsqrt_, scatter_, scatter_add_ = in_place(rsqrt), in_place(scatter), in_place(scatter_add)
-    sigmoid_, sign_, sin_, sqrt_ = in_place(sigmoid), in_place(sign), in_place(sin), in_place(sqrt)
-    square_, sub_, tanh_, tril_, triu_ = in_place(square), in_place(sub), in_place(tanh), in_place(tril), in_place(triu)
-    trunc_, fmod_, tan_, atan_, addmm_ = in_place(trunc), in_place(fmod), in_place(tan), in_place(atan), in_place(addmm)
-    eq_, ne_, lt_, le_, gt_, ge_ = in_place(eq), in_place(ne), in_place(lt), in_place(le), in_place(gt), in_place(ge)
-    bitwise_and_, bitwise_or_, bitwise_xor_, bitwise_not_ = __iand__, __ior__, __ixor__, in_place(bitwise_not)
+    # Views
+    broadcast_to = views.expand
+    chunk = views.chunk
+    contiguous = views.contiguous
+    diagonal = views.diagonal
+    expand = views.expand
+    flatten = views.flatten
+    movedim = views.movedim
+    narrow = views.narrow
+    permute = views.permute
+    reshape = views.reshape
+    select = views.select
+    squeeze = views.squeeze
+    swapaxes = views.transpose
+    t = views.t
+    transpose = views.transpose
+    unbind = views.unbind
+    unflatten = views.unflatten
+    unsqueeze = views.unsqueeze
+    view = views.view
+
+    # Rearranging copies
+    diag = arrange.diag
+    diag_embed = arrange.diag_embed
+    diff = arrange.diff
+    flip = arrange.flip
+    repeat = arrange.repeat
+    repeat_interleave = arrange.repeat_interleave
+    roll = arrange.roll
+    tile = arrange.tile
+    trace = arrange.trace
+    tril = arrange.tril
+    triu = arrange.triu
+
+    # Conversion
+    clone = convert.clone
+    to = convert.to
+
+    # New tensors like this one
+    new_empty = creation.new_zeros
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+    new_zeros = creation.new_zeros
+
+    # Masks
+    masked_select = index.masked_select
+    nonzero = index.nonzero
+
+    # Gathering and scattering
+    index_add = gather.index_add
+    index_select = gather.index_select
+    scatter = gather.scatter
+    scatter_add = gather.scatter_add
+    gather = gather.gather
+
+    # Matrix products
+    addmm = products.addmm
+    bmm = products.bmm
+    dot = products.dot
+    matmul = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = products.outer
+
+    # Reductions
+    all = reduce.all
+    amax = reduce.amax
+    amin = reduce.amin
+    any = reduce.any
+    count_nonzero = reduce.count_nonzero
+    logsumexp = reduce.logsumexp
+    mean = reduce.mean
+    norm = reduce.norm
+    prod = reduce.prod
+    std = reduce.std
+    sum = reduce.sum
+    sum_to_size = reduce.sum_to_size
+    var = reduce.var
+
+    # Extremes and sorting
+    argmax = order.argmax
+    argmin = order.argmin
+    argsort = order.argsort
+    max = order.max
+    median = order.median
+    min = order.min
+    sort = order.sort
+    topk = order.topk
+
+    # Running totals
+    cumprod = scan.cumprod
+    cumsum = scan.cumsum
+
+    # Softmax
+    log_softmax = softmax.log_softmax
+    softmax = softmax.softmax
+
+    # Random numbers
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
+    multinomial = random.multinomial
+    normal_ = random.normal_
+    random_ = random.random_
+    uniform_ = random.uniform_
+
+    # Other names
+    ndimension = dim
+    nelement = numel
+
+    # Writes
+    copy_ = write.copy_
+    fill_ = write.fill_
+    fill_diagonal_ = write.fill_diagonal_
+    zero_ = write.zero_
+
+    # Views in place
+    squeeze_ = view_in_place(squeeze)
+    t_ = view_in_place(t)
+    transpose_ = view_in_place(transpose)
+    unsqueeze_ = view_in_place(unsqueeze)
+
+    # Functions in place
+    abs_ = in_place(abs)
+    add_ = in_place(add)
+    addcdiv_ = in_place(addcdiv)
+    addcmul_ = in_place(addcmul)
+    addmm_ = in_place(addmm)
+    atan_ = in_place(atan)
+    bitwise_and_ = __iand__
+    bitwise_not_ = in_place(bitwise_not)
+    bitwise_or_ = __ior__
+    bitwise_xor_ = __ixor__
+    ceil_ = in_place(ceil)
+    clamp_ = in_place(clamp)
+    clamp_max_ = in_place(clamp_max)
+    clamp_min_ = in_place(clamp_min)
+    clip_ = in_place(clip)
+    cos_ = in_place(cos)
+    cumprod_ = in_place(cumprod)
+    cumsum_ = in_place(cumsum)
+    div_ = in_place(div)
+    eq_ = in_place(eq)
+    erf_ = in_place(erf)
+    exp_ = in_place(exp)
+    expm1_ = in_place(expm1)
+    floor_ = in_place(floor)
+    floor_divide_ = in_place(floor_divide)
+    fmod_ = in_place(fmod)
+    ge_ = in_place(ge)
+    gt_ = in_place(gt)
+    index_add_ = in_place(index_add)
+    le_ = in_place(le)
+    lerp_ = in_place(lerp)
+    log10_ = in_place(log10)
+    log1p_ = in_place(log1p)
+    log2_ = in_place(log2)
+    log_ = in_place(log)
+    logical_and_ = in_place(logical_and)
+    logical_not_ = in_place(logical_not)
+    logical_or_ = in_place(logical_or)
     logical_xor_ = in_place(logical_xor)
+    lt_ = in_place(lt)
+    masked_fill_ = in_place(masked_fill)
+    mul_ = in_place(mul)
+    nan_to_num_ = in_place(nan_to_num)
+    ne_ = in_place(ne)
+    neg_ = in_place(neg)
+    pow_ = in_place(pow)
+    reciprocal_ = in_place(reciprocal)
+    relu_ = in_place(relu)
+    remainder_ = in_place(remainder)
+    round_ = in_place(round)
+    rsqrt_ = in_place(rsqrt)
+    scatter_ = in_place(scatter)
+    scatter_add_ = in_place(scatter_add)
+    sigmoid_ = in_place(sigmoid)
+    sign_ = in_place(sign)
+    sin_ = in_place(sin)
+    sqrt_ = in_place(sqrt)
+    square_ = in_place(square)
+    sub_ = in_place(sub)
+    tan_ = in_place(tan)
+    tanh_ = in_place(tanh)
+    tril_ = in_place(tril)
+    triu_ = in_place(triu)
+    trunc_ = in_place(trunc)
 
-    # Last, because these hide the built-in types in the class body.
-    float, double, half = _caster(dtypes.float32), _caster(dtypes.float64), _caster(dtypes.float16)
-    long, int, byte, bool = _caster(dtypes.int64), _caster(dtypes.int32), _caster(dtypes.uint8), _caster(dtypes.bool_)
+    # Casts come last, because they hide the built-in types in the class body.
+    bool = _caster(dtypes.bool_)
+    byte = _caster(dtypes.uint8)
+    double = _caster(dtypes.float64)
+    float = _caster(dtypes.float32)
+    half = _caster(dtypes.float16)
+    int = _caster(dtypes.int32)
+    long = _caster(dtypes.int64)
 
 
 TensorBase.public_class = Tensor
 
-FloatTensor, DoubleTensor = creation.Constructor(dtypes.float32), creation.Constructor(dtypes.float64)
-LongTensor, IntTensor = creation.Constructor(dtypes.int64), creation.Constructor(dtypes.int32)
-ByteTensor, BoolTensor = creation.Constructor(dtypes.uint8), creation.Constructor(dtypes.bool_)
+BoolTensor = creation.Constructor(dtypes.bool_)
+ByteTensor = creation.Constructor(dtypes.uint8)
+DoubleTensor = creation.Constructor(dtypes.float64)
+FloatTensor = creation.Constructor(dtypes.float32)
+IntTensor = creation.Constructor(dtypes.int32)
+LongTensor = creation.Constructor(dtypes.int64)

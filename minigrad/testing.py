@@ -25,6 +25,7 @@ Example = tuple[list[Array], dict[str, Any]]
 
 # (first input, other inputs): odd, empty, 0-d, in fours, and broadcast in several ways.
 _SHAPES = [((7,), (7,)), ((0,), (0,)), ((), ()), ((3, 8), (8,)), ((2, 1, 3), (5, 1)), ((1029,), (1029,))]
+_SHAPES_FOR_VARIED_ATTRIBUTES = (3, 8), (8,)
 _RANGES = [(-3.0, 3.0), (0.1, 3.0), (-0.9, 0.9), (0.1, 0.9), (1.1, 3.0)]
 _REDUCED = [
     ((3, 5), (1,)),
@@ -46,7 +47,8 @@ def check_op(op: Op | str | Callable[..., Any], *inputs: Any, device: str | None
     found, place = get_op(op), as_device(device)
     examples = [([np.asarray(x) for x in inputs], {})] if inputs else list(_examples(found))
     orders = 2
-    for pack, (arrays, own) in itertools.product((True, False) if place == "gl" else (True,), examples):
+    packings = (True, False) if place == "gl" else (True,)
+    for pack, (arrays, own) in itertools.product(packings, examples):
         arrays = [x.astype(float32) if x.dtype.kind == "f" else x for x in arrays]
         where = f"{found.name} on {place}, {'packed' if pack else 'scalar'}, shapes {[x.shape for x in arrays]}"
         with settings(device=place, pack=pack, cpu_handoff=0):
@@ -117,10 +119,10 @@ def _examples(op: Op) -> Iterator[Example]:
         # The defaults, then other values: a wrong use of an attribute can hide behind a default of 0 or 1.
         varied = {name: _another(op, name, position) for position, name in enumerate(op.attributes)}
         defaults = varied | {name: op.defaults[name] for name in varied if name in op.defaults}
-        for dtype, (number, (first, others)) in itertools.product(op.dtypes, enumerate(_SHAPES)):
+        for dtype, (first, others) in itertools.product(op.dtypes, _SHAPES):
             shapes = [first] + [others] * (len(op.inputs) - 1)
             kinds = [bool_] * op.masks + [dtype] * (len(op.inputs) - op.masks)
-            attrs = varied if number == 3 else defaults
+            attrs = varied if (first, others) == _SHAPES_FOR_VARIED_ATTRIBUTES else defaults
             usual = _usual_range(op, attrs) if dtype == float32 else _RANGES[0]
             yield [_draw(rng, op, *each, usual) for each in zip(op.inputs, shapes, kinds, strict=True)], attrs
     elif isinstance(op, Reduction):
@@ -139,7 +141,7 @@ def _another(op: Elementwise, name: str, position: int) -> Any:
     kind, default = op.attribute_types[name], op.defaults.get(name)
     if kind == "bool":
         return not default
-    if kind == "int" or (isinstance(default, int) and default > 1):  # The second may well be an exponent.
+    if kind == "int" or (isinstance(default, int) and default > 1):  # A whole default may be an exponent.
         return (default or 2) + 1 + position
     return default * (0.75 + position / 16) if default else 0.3 + position / 4
 
@@ -147,11 +149,12 @@ def _another(op: Elementwise, name: str, position: int) -> Any:
 def _usual_range(op: Elementwise, attrs: dict[str, Any]) -> tuple[float, float]:
     """Where to draw inputs that have no domain: the first range on which the reference is finite, past all kinks."""
     if op.domain is None:
-        wide = min(_RANGES[0][0], *[k - 1 for k in op.kinks], 0), max(_RANGES[0][1], *[k + 1 for k in op.kinks], 0)
-        for low, high in wide, *_RANGES:
+        ends = [*_RANGES[0], *(kink - 1 for kink in op.kinks), *(kink + 1 for kink in op.kinks)]
+        for low, high in [(min(ends), max(ends)), *_RANGES]:
             points = np.random.default_rng(0).uniform(low, high, (len(op.inputs), 2000))
+            masks, values = points[: op.masks] > 0, points[op.masks :]
             with np.errstate(all="ignore"):
-                if np.isfinite(op.kernels["cpu"](*points[: op.masks] > 0, *points[op.masks :], **attrs)).all():
+                if np.isfinite(op.kernels["cpu"](*masks, *values, **attrs)).all():
                     return low, high
     return _RANGES[0]
 

@@ -20,7 +20,8 @@ TUNINGS = ("auto", "software", "hardware")
 
 def _from_environment(name: str, default: str, choices: tuple[str, ...] = ()) -> str:
     text = os.environ.get(name) or default
-    if not (text in choices if choices else text.isdecimal()):
+    is_valid = text in choices if choices else text.isdecimal()
+    if not is_valid:
         raise ValueError(f"{name} is {text!r}: set it to {' or '.join(choices) or 'a whole number, 0 or more'}")
     return text
 

@@ -21,8 +21,8 @@ class _InPlaceActivation(Module):
     @override
     def extra_repr(self) -> str:
         if self.inplace:
-            return self._described(*self._repr_attributes, "inplace")
-        return self._described(*self._repr_attributes)
+            return self._format_settings(*self._repr_attributes, "inplace")
+        return self._format_settings(*self._repr_attributes)
 
 
 class ReLU(_InPlaceActivation):
@@ -131,7 +131,7 @@ class Softplus(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("beta", "threshold")
+        return self._format_settings("beta", "threshold")
 
 
 class _AlongDim(Module):
@@ -143,7 +143,7 @@ class _AlongDim(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("dim")
+        return self._format_settings("dim")
 
 
 class Softmax(_AlongDim):

@@ -39,7 +39,7 @@ class Linear(Module):
 
     @override
     def extra_repr(self) -> str:
-        return f"{self._described('in_features', 'out_features')}, bias={self.bias is not None}"
+        return f"{self._format_settings('in_features', 'out_features')}, bias={self.bias is not None}"
 
 
 class Embedding(Module):
@@ -95,7 +95,7 @@ class _Dropout(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("p", "inplace")
+        return self._format_settings("p", "inplace")
 
 
 class Dropout(_Dropout):
@@ -139,7 +139,7 @@ class Flatten(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("start_dim", "end_dim")
+        return self._format_settings("start_dim", "end_dim")
 
 
 class Unflatten(Module):
@@ -156,4 +156,4 @@ class Unflatten(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("dim", "unflattened_size")
+        return self._format_settings("dim", "unflattened_size")

@@ -87,7 +87,7 @@ class _Convolution(Module):
         no_padding = (0,) * self._rank
         defaults = {"padding": no_padding, "dilation": (1,) * self._rank, "output_padding": no_padding, "groups": 1}
         changed = [name for name, default in defaults.items() if getattr(self, name) != default]
-        text = f"{self.in_channels}, {self.out_channels}, {self._described('kernel_size', 'stride', *changed)}"
+        text = f"{self.in_channels}, {self.out_channels}, {self._format_settings('kernel_size', 'stride', *changed)}"
         if self.bias is None:
             text += ", bias=False"
         if self.padding_mode != "zeros":

@@ -53,11 +53,13 @@ class Module:
         if state.trace is not None:
             self._watch()
         for hook in tuple(self._before_forward.values()):
-            if (changed := hook(self, args)) is not None:
+            changed = hook(self, args)
+            if changed is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         output = self.forward(*args, **kwargs)
         for hook in tuple(self._after_forward.values()):
-            if (changed := hook(self, args, output)) is not None:
+            changed = hook(self, args, output)
+            if changed is not None:
                 output = changed
         return output
 
@@ -99,7 +101,8 @@ class Module:
         if isinstance(value, (Parameter, Module)):
             self._require_init()
         if value is not None:
-            old, is_buffer = vars(self).get(name), name in vars(self).get("_is_saved", ())
+            old = vars(self).get(name)
+            is_buffer = name in vars(self).get("_is_saved", ())
             if is_buffer and isinstance(value, (Parameter, Module)):
                 del self._is_saved[name]
             elif is_buffer:
@@ -134,7 +137,8 @@ class Module:
         if not name or "." in name:
             raise KeyError(f"{type(self).__name__}: {name!r} cannot be a name: give some text without dots")
         old = getattr(self, name, None)
-        if old is not None and not (name in self._is_saved if kind is Tensor else isinstance(old, kind)):
+        is_of_this_kind = name in self._is_saved if kind is Tensor else isinstance(old, kind)
+        if old is not None and not is_of_this_kind:
             raise KeyError(f"{type(self).__name__}: there is already an attribute {name!r}: choose another name")
         if value is not None:
             _require_kind(name, value, kind)
@@ -331,7 +335,7 @@ class Module:
         """The settings that `repr` shows."""
         return ""
 
-    def _described(self, *names: str) -> str:
+    def _format_settings(self, *names: str) -> str:
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
     def _child_reprs(self) -> list[str]:

@@ -57,7 +57,8 @@ class LayerNorm(_Norm):
 
     @override
     def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {self._described('eps', 'elementwise_affine')}, bias={self.bias is not None}"
+        settings = self._format_settings("eps", "elementwise_affine")
+        return f"{self.normalized_shape}, {settings}, bias={self.bias is not None}"
 
 
 class _BatchNorm(_Norm):
@@ -125,8 +126,8 @@ class _BatchNorm(_Norm):
 
     @override
     def extra_repr(self) -> str:
-        settings = f"{self._described('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
-        return f"{self.num_features}, {settings}, {self._described('track_running_stats')}"
+        settings = f"{self._format_settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
+        return f"{self.num_features}, {settings}, {self._format_settings('track_running_stats')}"
 
 
 class BatchNorm1d(_BatchNorm):

@@ -23,7 +23,7 @@ class _Pool(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("kernel_size", "stride", "padding")
+        return self._format_settings("kernel_size", "stride", "padding")
 
 
 class _MaxPool(_Pool):
@@ -57,7 +57,7 @@ class _MaxPool(_Pool):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        return self._format_settings("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 class MaxPool1d(_MaxPool):
@@ -134,7 +134,7 @@ class _AdaptivePool(Module):
 
     @override
     def extra_repr(self) -> str:
-        return self._described("output_size")
+        return self._format_settings("output_size")
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):

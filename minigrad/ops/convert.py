@@ -55,6 +55,7 @@ def transfer(x: Array, *, device: str, dtype: DType | None) -> Array:
     return x.astype(dtype or x.dtype, order="C")
 
 
+# Its attributes, not its input, say where the result goes and what dtype it has.
 transfer.place = lambda inputs, attrs: attrs["device"]  # type: ignore[method-assign]
 transfer.infer = lambda inputs, attrs: (inputs[0].shape, attrs["dtype"] or inputs[0].dtype)  # type: ignore[method-assign]
 transfer.gradient("x")(lambda grad: grad)
@@ -103,5 +104,6 @@ def to(
     """Convert to a device, a dtype, both, or those of another tensor. `non_blocking` never changes a result."""
     device, dtype = parse_to(args, device, dtype)
     result = convert(x, device, dtype)
-    result = clone(x) if copy and result is x else result
+    if copy and result is x:
+        result = clone(x)
     return result if device is None else pinned(result)

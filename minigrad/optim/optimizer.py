@@ -93,16 +93,16 @@ class Optimizer:
         for group in self.param_groups:
             maximize = group.get("maximize")
             for param in group["params"]:
-                if (grad := param.grad) is not None:
+                grad = param.grad
+                if grad is not None:
                     self._update(param, -grad if maximize else grad, group)
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with parameters replaced by their positions. The state is not a copy."""
         positions = {param: position for position, param in enumerate(self._params())}
-        return {
-            "state": {position: self.state[param] for param, position in positions.items() if param in self.state},
-            "param_groups": [{**g, "params": [positions[param] for param in g["params"]]} for g in self.param_groups],
-        }
+        state = {position: self.state[param] for param, position in positions.items() if param in self.state}
+        groups = [{**group, "params": [positions[param] for param in group["params"]]} for group in self.param_groups]
+        return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a copy of what `state_dict` returned. If it does not fit, nothing changes."""

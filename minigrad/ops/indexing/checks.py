@@ -20,23 +20,32 @@ Complaint = tuple[type[Exception], str]
 
 
 def _launch(gl: Schedule, out: Value, x: Value, *, low: int, size: int, ignore: int | None, error: Complaint) -> None:
-    bindings = {"x": gl.contiguous(x), "result": out, "report": faults.REPORT, "code": faults.code_for(*error)}
-    bindings |= {"low": low, "size": size, "can_ignore": ignore is not None}
-    gl.launch(
-        shader_file(__file__, "check_range"),
-        out.size,
-        bindings | {"ignore": np.array([ignore or 0], int64).view(np.uint32)},
-    )
+    bindings = {
+        "x": gl.contiguous(x),
+        "result": out,
+        "report": faults.REPORT,
+        "code": faults.code_for(*error),
+        "low": low,
+        "size": size,
+        "can_ignore": ignore is not None,
+        "ignore": np.array([ignore or 0], int64).view(np.uint32),
+    }
+    gl.launch(shader_file(__file__, "check_range"), out.size, bindings)
 
 
-def _raise_if_outside(x: Array, low: int, size: int, ignore: int | None, error: Complaint) -> bool:
-    """Tell whether the numbers are all from 0 up to `size` as they stand."""
-    if not x.size or (x.min() >= 0 and x.max() < size and (ignore is None or not 0 <= ignore < size)):
-        return True
+def _needs_no_change(x: Array, size: int, ignore: int | None) -> bool:
+    """Whether the numbers are all from 0 up to `size`, and none of them can be the ignored one."""
+    may_hold_ignored = ignore is not None and 0 <= ignore < size
+    return not x.size or bool(x.min() >= 0 and x.max() < size and not may_hold_ignored)
+
+
+def _raise_if_outside(x: Array, low: int, size: int, ignore: int | None, error: Complaint) -> None:
+    if _needs_no_change(x, size, ignore):
+        return
     outside = ((x < low) | (x >= size)) & (x != ignore)
     if outside.any():
-        raise error[0](error[1].format(value=x[outside][0], size=size))
-    return False
+        kind, message = error
+        raise kind(message.format(value=x[outside][0], size=size))
 
 
 def _check_on_host(x: Value, **attrs: Any) -> None:
@@ -56,9 +65,11 @@ def check_range(x: Array, *, low: int, size: int, ignore: int | None, error: Com
     return np.where(x == ignore, -1, np.where(x < 0, x + size, x))
 
 
-def _checked(x: Tensor, **attrs: Any) -> Tensor:
+def _checked(x: Tensor, *, low: int, size: int, ignore: int | None, error: Complaint) -> Tensor:
     value = x._value
-    return x if value.data.host is not None and _raise_if_outside(value.array(), **attrs) else check_range(x, **attrs)
+    if value.data.host is not None and _needs_no_change(value.array(), size, ignore):
+        return x
+    return check_range(x, low=low, size=size, ignore=ignore, error=error)
 
 
 def checked_index(

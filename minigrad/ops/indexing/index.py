@@ -49,11 +49,13 @@ def _item(item: Any) -> Any:
         return operator.index(item)
     if isinstance(item, (list, tuple, range, np.ndarray, bool, np.bool_)):
         array = to_array(item)
-        item = wrap(from_array(array if array.size or array.dtype == bool_ else array.astype(int64), "cpu"))
+        if not array.size and array.dtype != bool_:  # An empty list would be floats.
+            array = array.astype(int64)
+        item = wrap(from_array(array, "cpu"))
     if not is_tensor(item) or item.dtype.kind not in "ib":
         kind = item.dtype if is_tensor(item) else type(item).__name__
         raise IndexError(f"index: cannot index with {kind}: use integers, slices, None, ... or long or bool tensors")
-    # One integer selects a view, through which a write may follow: that is worth reading it back.
+    # A 0-d integer is read back, so that it selects a view as an int does, and a write through that works.
     is_one_integer = not item.ndim and item.dtype != bool_
     can_be_read = state.trace is None or not item._value.data.is_placeholder
     return item.item() if is_one_integer and can_be_read else item
@@ -76,10 +78,14 @@ def _split_key(x: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     tensors = {}
     for item in items:
         if is_tensor(item):
-            tensors[sum(not isinstance(earlier, int) for earlier in plain)] = item if _width(item) else item.reshape(1)
-            plain += [slice(None)] * _width(item) or [None]
+            dim = sum(not isinstance(earlier, int) for earlier in plain)  # An integer drops its dimension.
+            is_one_bool = _width(item) == 0  # That adds a dimension of size 1, and masks it.
+            tensors[dim] = item.reshape(1) if is_one_bool else item
+            plain += [None] if is_one_bool else [slice(None)] * _width(item)
+        elif item is Ellipsis:
+            plain += [slice(None)] * spare
         else:
-            plain += [slice(None)] * spare if item is Ellipsis else [item]
+            plain.append(item)
     view = subscript(x, key=tuple(plain))
     for dim, mask in tensors.items():
         if mask.dtype == bool_ and mask.shape != view.shape[dim : dim + mask.ndim]:
@@ -96,14 +102,21 @@ class _Rows(NamedTuple):
     place: int  # Where the dimensions of `numbers` stand in the result.
 
     @property
-    def moves(self) -> tuple[range, range]:
-        return range(self.numbers.ndim), range(self.place, self.place + self.numbers.ndim)
+    def dims_in_front(self) -> range:
+        """The dimensions of `numbers` in the rows as they are taken."""
+        return range(self.numbers.ndim)
+
+    @property
+    def dims_in_result(self) -> range:
+        """The same dimensions in the result."""
+        return range(self.place, self.place + self.numbers.ndim)
 
 
 def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
     indices: dict[int, Tensor] = {}
     for dim, tensor in tensors.items():
-        indices |= dict(enumerate(nonzero(tensor, as_tuple=True) if tensor.dtype == bool_ else [tensor], dim))
+        coordinates = nonzero(tensor, as_tuple=True) if tensor.dtype == bool_ else [tensor]
+        indices.update(enumerate(coordinates, start=dim))
     dims = list(indices)
     try:
         broadcast("index", *[index._layout.shape for index in indices.values()])
@@ -112,12 +125,14 @@ def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
     flat, stride = None, 1
     for dim in reversed(dims):
         index = checked_index("index", indices[dim], view.shape[dim], wrap=True)
-        flat, stride = index if flat is None else advance(flat, index, stride=stride), stride * view.shape[dim]
+        flat = index if flat is None else advance(flat, index, stride=stride)
+        stride *= view.shape[dim]
     assert flat is not None
     front = view.movedim(dims, range(len(dims)))
     # Neighbouring indices keep their place, and others go first. A 0-d one counts as an integer.
     places = {dim - position for position, dim in enumerate(dims) if indices[dim].ndim}
-    return _Rows(front, (stride, *front.shape[len(dims) :]), flat, places.pop() if len(places) == 1 else 0)
+    place = places.pop() if len(places) == 1 else 0
+    return _Rows(front, (stride, *front.shape[len(dims) :]), flat, place)
 
 
 def getitem(x: Tensor, key: Any) -> Tensor:
@@ -129,7 +144,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
     taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
     if not rows.numbers.ndim:
         taken._cell = ViewCopy(taken._cell.data)
-    return taken.movedim(*rows.moves).contiguous() if rows.place else taken
+    return taken.movedim(rows.dims_in_front, rows.dims_in_result).contiguous() if rows.place else taken
 
 
 def setitem(x: Tensor, key: Any, value: Any) -> None:
@@ -155,7 +170,7 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
         if not expands_to(value.shape, shape):
             raise RuntimeError(f"index: cannot write shape {value.shape} into {shape}: it must broadcast to that")
         value = value.clone() if value._cell is x._cell else value  # So that x can be overwritten, not copied.
-        source = value.expand(shape).movedim(*reversed(rows.moves))
+        source = value.expand(shape).movedim(rows.dims_in_result, rows.dims_in_front)
         index = convert(rows.numbers, x._cell.data.device) if x.device == "cpu" else rows.numbers
         written = apply(put_rows, [rows.front.reshape(rows.shape), index, source], {}, donate=True)
         assign("index", rows.front, written.reshape(rows.front.shape), is_temporary=True)
@@ -163,7 +178,9 @@ def setitem(x: Tensor, key: Any, value: Any) -> None:
 
 def _without_spare_ones(value: Tensor, rank: int) -> Tensor:
     spare = value.ndim - rank
-    return value.reshape(value.shape[spare:]) if spare > 0 and set(value.shape[:spare]) == {1} else value
+    if spare > 0 and set(value.shape[:spare]) == {1}:
+        return value.reshape(value.shape[spare:])
+    return value
 
 
 @public

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 
 def _listed(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    if is_tensor(tensors) or not (listed := list(tensors)) or not all(map(is_tensor, listed)):
+    listed = [] if is_tensor(tensors) else list(tensors)
+    if not listed or not all(map(is_tensor, listed)):
         raise TypeError(f"{op}: give a list or a tuple of one or more tensors")
     return listed
 
@@ -33,12 +34,14 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     given = _listed("cat", tensors)
     parts = [x for x in given if x.shape != (0,)] or given  # An empty vector joins anything, as in PyTorch.
     dim = as_dim("cat", dim, parts[0].ndim)
-    if len({(x.ndim, replaced(x.shape, dim, 0)) for x in parts}) > 1 or not parts[0].ndim:
+    other_sizes = {(x.ndim, replaced(x.shape, dim, 0)) for x in parts}
+    if len(other_sizes) > 1 or not parts[0].ndim:
         shapes = ", ".join(str(x.shape) for x in parts)
         raise RuntimeError(f"cat: cannot join {shapes}: they must have dim {dim}, and agree in all others")
     like = next((x for x in parts if x.device != "cpu"), parts[0])
     shape = replaced(parts[0].shape, dim, sum(x.shape[dim] for x in parts))
-    result, start = like.new_zeros(shape, dtype=promote(x.dtype for x in given)), 0
+    result = like.new_zeros(shape, dtype=promote(x.dtype for x in given))
+    start = 0
     for x in parts:
         attrs = {"layout": result._layout.slice(dim, start, x.shape[dim]), "was_blank": True}
         result = apply(write, [result, convert(x, dtype=result.dtype)], attrs, donate=True)
@@ -50,7 +53,8 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a new dimension."""
     parts = _listed("stack", tensors)
-    if len(shapes := {x.shape for x in parts}) > 1:
+    shapes = {x.shape for x in parts}
+    if len(shapes) > 1:
         raise RuntimeError(f"stack: cannot stack shapes {sorted(shapes)}: they must be equal")
     return cat([x.unsqueeze(dim) for x in parts], dim)
 
@@ -63,7 +67,7 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join as columns, or vectors end to end."""
     parts = [x if x.ndim else x.reshape(1) for x in _listed("hstack", tensors)]
-    return cat(parts, int(parts[0].ndim > 1))
+    return cat(parts, dim=1 if parts[0].ndim > 1 else 0)
 
 
 def repeat(input: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:
@@ -71,9 +75,14 @@ def repeat(input: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> 
     counts = as_ints("repeat", times if repeats is None else (*times, repeats))
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(f"repeat: got {counts} for shape {input.shape}: give a count for each dimension")
-    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
-    spread = input.reshape([n for _, size in pairs for n in (1, size)]).expand([n for pair in pairs for n in pair])
-    return clone(spread).reshape([count * size for count, size in pairs])
+    sizes = (1,) * (len(counts) - input.ndim) + input.shape
+    # Each dimension gets a new one before it, which is expanded to its count and then merged with it.
+    with_ones, with_counts, merged = [], [], []
+    for count, size in zip(counts, sizes, strict=True):
+        with_ones += [1, size]
+        with_counts += [count, size]
+        merged.append(count * size)
+    return clone(input.reshape(with_ones).expand(with_counts)).reshape(merged)
 
 
 @public
@@ -86,9 +95,11 @@ def tile(input: Tensor, *times: Any, dims: Sequence[int] | None = None) -> Tenso
 @public
 def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
     """Repeat each entry along `dim`, or of the flattened tensor. A tensor of counts is read back."""
-    x, dim = (input.flatten(), 0) if dim is None else (input, as_dim("repeat_interleave", dim, input.ndim))
+    x = input.flatten() if dim is None else input
+    dim = 0 if dim is None else as_dim("repeat_interleave", dim, input.ndim)
     if not isinstance(repeats, int):
-        return x.index_select(dim, x.new_tensor(np.arange(x.size(dim)).repeat(np.asarray(repeats)), dtype=int64))
+        entries = np.arange(x.size(dim)).repeat(np.asarray(repeats))
+        return x.index_select(dim, x.new_tensor(entries, dtype=int64))
     if repeats < 0:
         raise RuntimeError(f"repeat_interleave: repeats is {repeats}: it cannot be negative")
     spread = x.unsqueeze(dim + 1)
@@ -100,7 +111,8 @@ def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tenso
     """Reverse some dimensions."""
     given = as_ints("flip", which if dims is None else (*which, dims))
     flipped = as_dims("flip", given, input.ndim) if given else ()
-    return clone(subscript(input, key=tuple(slice(None, None, -1 if d in flipped else 1) for d in range(input.ndim))))
+    steps = [-1 if dim in flipped else 1 for dim in range(input.ndim)]
+    return clone(subscript(input, key=tuple(slice(None, None, step) for step in steps)))
 
 
 @public
@@ -110,7 +122,8 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
         return roll(input.flatten(), shifts, 0).reshape(input.shape)
     for shift, dim in zip(as_ints("roll", [shifts]), as_ints("roll", [dims]), strict=True):
         moved = shift % max(input.size(dim), 1)
-        input = cat(input.split([input.size(dim) - moved, moved], dim)[::-1], dim)
+        head, tail = input.split([input.size(dim) - moved, moved], dim)
+        input = cat([tail, head], dim)
     return input
 
 

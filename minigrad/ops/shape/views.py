@@ -68,7 +68,10 @@ def _permute(x: Layout, *, dims: tuple[int, ...]) -> Layout:
     return x.permute(dims)
 
 
-_permute.gradient("x")(lambda grad, dims: _permute(grad, dims=tuple(map(dims.index, range(len(dims))))))
+@_permute.gradient("x")
+def _(grad: Tensor, dims: tuple[int, ...]) -> Tensor:
+    inverse = tuple(dims.index(dim) for dim in range(len(dims)))
+    return _permute(grad, dims=inverse)
 
 
 @_view(shape=(5, 2, 3, 4))
@@ -119,6 +122,7 @@ def strided(x: Layout, *, layout: Layout) -> Layout:
 
 @strided.gradient("x")
 def _(grad: Tensor, x_shape: Shape, layout: Layout) -> Tensor:
+    # An element that a stride of zero repeats gets the sum of its gradients.
     once = tuple(min(n, 1) if stride == 0 else n for n, stride in zip(layout.shape, layout.strides, strict=True))
     whole = grad.new_zeros(x_shape)
     strided(whole, layout=layout._replace(shape=once)).copy_(grad.sum_to_size(once))
@@ -155,9 +159,10 @@ _unbind.gradient("x")(lambda grad, x_shape, dim: _reassembled(_unbind, grad, x_s
 
 def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:
     given = shape = as_ints(op, sizes)
-    size, known = x._layout.size, math.prod(shape)
-    if shape.count(-1) == 1 and known:
-        shape = replaced(shape, shape.index(-1), size // -known)
+    size = x._layout.size
+    if shape.count(-1) == 1 and 0 not in shape:
+        others = -math.prod(shape)
+        shape = replaced(shape, shape.index(-1), size // others)
     if math.prod(shape) != size or min(shape, default=0) < 0:
         raise RuntimeError(f"{op}: cannot make {given} from {x.shape}: the sizes must multiply to {size}")
     return shape
@@ -167,7 +172,8 @@ def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:
 def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements under another shape: a view if the strides allow, otherwise a copy. One size may be -1."""
     wanted = _new_shape("reshape", input, sizes if shape is None else (*sizes, shape))
-    return _reshape(input if input._layout.reshape(wanted) else clone(input), shape=wanted)
+    can_be_a_view = input._layout.reshape(wanted) is not None
+    return _reshape(input if can_be_a_view else clone(input), shape=wanted)
 
 
 def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
@@ -189,7 +195,8 @@ def contiguous(input: Tensor) -> Tensor:
 @public
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merge a range of dimensions."""
-    start, stop = as_dim("flatten", start_dim, input.ndim), as_dim("flatten", end_dim, input.ndim) + 1
+    start = as_dim("flatten", start_dim, input.ndim)
+    stop = as_dim("flatten", end_dim, input.ndim) + 1
     if start >= stop:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
     return reshape(input, *input.shape[:start], math.prod(input.shape[start:stop]), *input.shape[stop:])
@@ -231,7 +238,8 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dimensions."""
     rank = input.ndim
     first, second = as_dim("transpose", dim0, rank), as_dim("transpose", dim1, rank)
-    return _permute(input, dims=tuple([second if d == first else first if d == second else d for d in range(rank)]))
+    swapped = {first: second, second: first}
+    return _permute(input, dims=tuple([swapped.get(dim, dim) for dim in range(rank)]))
 
 
 @public
@@ -239,13 +247,14 @@ def t(input: Tensor) -> Tensor:
     """Transpose a matrix."""
     if input.ndim > 2:
         raise RuntimeError(f"t: shape {input.shape} is not a matrix: use transpose(dim0, dim1)")
-    return _permute(input, dims=(1, 0) if input.ndim == 2 else (0,) * input.ndim)
+    return _permute(input, dims=tuple(reversed(range(input.ndim))))
 
 
 @public
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Move dimensions, keeping the order of the others."""
-    moved, places = ([as_dim("movedim", d, input.ndim) for d in as_ints("movedim", [x])] for x in (source, destination))
+    moved = [as_dim("movedim", dim, input.ndim) for dim in as_ints("movedim", [source])]
+    places = [as_dim("movedim", dim, input.ndim) for dim in as_ints("movedim", [destination])]
     order = [dim for dim in range(input.ndim) if dim not in moved]
     for place, dim in sorted(zip(places, moved, strict=True)):
         order.insert(place, dim)
@@ -255,7 +264,8 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
 @public
 def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     """Broadcast without copying. A size of -1 stays as it is."""
-    given, shape = as_ints("expand", sizes if size is None else (*sizes, size)), input._layout.shape
+    given = as_ints("expand", sizes if size is None else (*sizes, size))
+    shape = input._layout.shape
     old = (-1,) * (len(given) - len(shape)) + shape
     wanted = tuple([have if want == -1 else want for have, want in zip(old, given, strict=False)])
     if not expands_to(shape, wanted) or min(wanted, default=0) < 0:
@@ -277,8 +287,10 @@ def along(input: Tensor, dim: int, item: int | slice) -> Tensor:
 @public
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """`length` entries along `dim`, from `start` on."""
-    dim, (start, length) = _existing_dim("narrow", input, dim), as_ints("narrow", (start, length))
-    start += input.shape[dim] if start < 0 else 0
+    dim = _existing_dim("narrow", input, dim)
+    start, length = as_ints("narrow", (start, length))
+    if start < 0:
+        start += input.shape[dim]
     if not 0 <= start <= start + length <= input.shape[dim]:
         raise RuntimeError(f"narrow: {length} entries from {start} do not fit in a dimension of {input.shape[dim]}")
     return along(input, dim, slice(start, start + length))
@@ -293,8 +305,9 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 @public
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into pieces of one size, the last of which may be shorter, or of the given sizes."""
-    dim, sizes = _existing_dim("split", tensor, dim), split_size_or_sections
+    dim = _existing_dim("split", tensor, dim)
     length = tensor.shape[dim]
+    sizes = split_size_or_sections
     if not isinstance(sizes, Sequence):
         sizes = [min(sizes, length - start) for start in range(0, max(length, 1), max(sizes, 1))]
     if sum(sizes) != length:
@@ -324,7 +337,9 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     """The diagonal of two dimensions, as a new last one."""
     if as_dim("diagonal", dim1, input.ndim) == as_dim("diagonal", dim2, input.ndim):
         raise RuntimeError(f"diagonal: dim1 and dim2 are the same dimension of {input.shape}: give two")
-    return _diagonal(movedim(input, (dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :])
+    matrices = movedim(input, (dim1, dim2), (-2, -1))
+    first_row, first_column = max(-offset, 0), max(offset, 0)
+    return _diagonal(matrices[..., first_row:, first_column:])
 
 
 @_view()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import KIND_ORDER, Array, as_dtype
-from minigrad.core.layout import Layout, expands_to
+from minigrad.core.layout import Layout, Shape, expands_to
 from minigrad.core.state import Override, lock, state
 from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
@@ -48,7 +48,9 @@ write.gradient("source")(lambda grad, layout: strided(contiguous(grad), layout=l
 
 @write.gradient("x")
 def _(grad: Tensor, layout: Layout, was_blank: bool) -> Tensor:
-    return grad if was_blank else write(grad, grad.new_zeros(()).expand(layout.shape), layout=layout)
+    if was_blank:
+        return grad
+    return write(grad, grad.new_zeros(()).expand(layout.shape), layout=layout)
 
 
 def _storage(root: Tensor) -> Tensor:
@@ -85,9 +87,13 @@ def writable_root(op: str, target: Tensor) -> Tensor:
     if type(target._cell) is ViewCopy:
         raise CaptureError(f"{op}: a write through x[t], for a 0-d tensor t, cannot be captured: assign x[t] = ...")
     shape, strides, _ = target._layout
-    if 0 in strides and 0 not in shape and any(n > 1 and not step for n, step in zip(shape, strides, strict=True)):
+    if 0 in strides and _repeats_elements(shape, strides):
         raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
     return root
+
+
+def _repeats_elements(shape: Shape, strides: tuple[int, ...]) -> bool:
+    return 0 not in shape and any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True))
 
 
 def converted_for(target: Tensor, source: Tensor) -> Tensor:
