@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sized
@@ -14,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.gl.drivers.opengl.context import Context
+from minigrad.core.layout import ceil_div
+from minigrad.gl.drivers.current import process
 from minigrad.utils.data import Sampler
 
 if TYPE_CHECKING:
@@ -24,7 +26,16 @@ __all__ = ["DistributedSampler", "average_gradients", "broadcast_parameters", "g
 
 # A model is often built before MPI starts, so the GPU is first chosen by what the launcher says.
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
-Context.share = next((int(os.environ[name]) for name in _LOCAL_RANKS if os.environ.get(name, "").isdecimal()), 0)
+
+
+def _local_rank_from_launcher() -> int:
+    for name in _LOCAL_RANKS:
+        if os.environ.get(name, "").isdecimal():
+            return int(os.environ[name])
+    return 0
+
+
+process.local_rank = _local_rank_from_launcher()
 
 
 def init() -> None:
@@ -47,7 +58,7 @@ def broadcast_parameters(model: Module, src: int = 0) -> None:
     if src not in range(get_world_size()):
         raise ValueError(f"broadcast_parameters: src is {src}: give a rank from 0 up to {get_world_size()}")
     tensors = [*model.parameters(), *model.buffers()]
-    _meet(f"broadcast_parameters from {src}", tensors)
+    _rendezvous(f"broadcast_parameters from {src}", tensors)
     for tensor in tensors:
         array = tensor.numpy()
         _world().Bcast(array.reshape(-1).view(np.uint8), src)
@@ -60,8 +71,9 @@ def average_gradients(model: Module) -> None:
     A missing gradient counts as zero, unless it is missing on every rank: then it stays None.
     """
     params = list(model.parameters())
-    present = _meet("average_gradients", params, [param.grad is not None for param in params])
-    params = [param for param, *by_rank in zip(params, *present, strict=True) if any(by_rank)]
+    has_grad_by_rank = _rendezvous("average_gradients", params, [param.grad is not None for param in params])
+    has_grad_anywhere = np.any(has_grad_by_rank, axis=0)
+    params = list(itertools.compress(params, has_grad_anywhere))
     if not params:
         return
     grads = [np.zeros(param.shape, param.dtype) if param.grad is None else param.grad.numpy() for param in params]
@@ -69,7 +81,8 @@ def average_gradients(model: Module) -> None:
     mine = np.concatenate(grads, axis=None, dtype=np.result_type(np.float32, *{grad.dtype for grad in grads}))
     total = np.empty_like(mine)
     _world().Allreduce(mine, total)
-    means = np.split(total / get_world_size(), np.cumsum([grad.size for grad in grads])[:-1])
+    ends = np.cumsum([grad.size for grad in grads])
+    means = np.split(total / get_world_size(), ends[:-1])
     for param, mean in zip(params, means, strict=True):
         if param.grad is None:
             param.grad = param.new_tensor(mean.reshape(param.shape))
@@ -96,7 +109,11 @@ class DistributedSampler(Sampler[int]):
         self.rank = get_rank() if rank is None else rank
         if self.rank not in range(self.num_replicas):
             raise ValueError(f"DistributedSampler: rank is {self.rank}: give one from 0 up to {self.num_replicas}")
-        self.dataset, self.shuffle, self.seed, self.drop_last, self.epoch = dataset, shuffle, seed, drop_last, 0
+        self.dataset = dataset
+        self.shuffle = shuffle
+        self.seed = seed
+        self.drop_last = drop_last
+        self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order. Without a call before each epoch, all of them have the same."""
@@ -109,8 +126,9 @@ class DistributedSampler(Sampler[int]):
         return map(int, np.resize(order, len(self) * self.num_replicas)[self.rank :: self.num_replicas])
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.dataset), self.num_replicas)
-        return whole + bool(rest and not self.drop_last)
+        if self.drop_last:
+            return len(self.dataset) // self.num_replicas
+        return ceil_div(len(self.dataset), self.num_replicas)
 
 
 @functools.cache
@@ -120,7 +138,8 @@ def _world() -> Any:
         from mpi4py import MPI
     except ImportError as error:
         raise ImportError(f"minigrad.distributed needs MPI and mpi4py ({error}): install minigrad[mpi]") from None
-    world, report = MPI.COMM_WORLD.Dup(), sys.excepthook
+    world = MPI.COMM_WORLD.Dup()
+    report = sys.excepthook
 
     # Left alone, a rank that stops would wait in MPI_Finalize for the others, which wait for its gradients.
     def abort(*exception: Any) -> None:
@@ -134,21 +153,21 @@ def _world() -> Any:
     def leave() -> None:
         try:
             if not MPI.Is_finalized():
-                _meet("its exit", [])
+                _rendezvous("its exit", [])
         except RuntimeError:
             abort(*sys.exc_info())
 
     if world.size > 1:
         sys.excepthook = abort
         atexit.register(leave)
-    Context.share = world.Split_type(MPI.COMM_TYPE_SHARED).rank
+    process.local_rank = world.Split_type(MPI.COMM_TYPE_SHARED).rank
     return world
 
 
-def _meet(place: str, tensors: list[Any], news: Any = None) -> list[Any]:
-    """Check that all ranks are at the same place with the same kind of tensors, and return the `news` of each."""
+def _rendezvous(place: str, tensors: list[Any], message: Any = None) -> list[Any]:
+    """Check that all ranks are at the same place with the same kinds of tensors, and return the `message` of each."""
     kinds = [(tuple(tensor.shape), tensor.dtype.str) for tensor in tensors]
-    everyone = _world().allgather((place, kinds, news))
+    everyone = _world().allgather((place, kinds, message))
     for rank, (its_place, its_kinds, _) in enumerate(everyone):
         if its_place != place:
             raise RuntimeError(
@@ -157,4 +176,4 @@ def _meet(place: str, tensors: list[Any], news: Any = None) -> list[Any]:
             )
         if its_kinds != kinds:
             raise RuntimeError(f"{place}: rank {rank} has other shapes or dtypes than rank {get_rank()}: use one model")
-    return [its_news for _, _, its_news in everyone]
+    return [its_message for _, _, its_message in everyone]

@@ -14,8 +14,8 @@ from typing_extensions import Self
 from minigrad.core.dispatch import Work, hooks
 from minigrad.core.state import flush
 from minigrad.core.value import Data
-from minigrad.gl.drivers.opengl.memory import pool
-from minigrad.gl.drivers.opengl.profiling import timed
+from minigrad.gl.drivers.current import timed
+from minigrad.gl.drivers.pool import pool
 
 
 @dataclass

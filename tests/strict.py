@@ -19,10 +19,15 @@ import moderngl
 import numpy as np
 
 from minigrad.core.op import Registry
-from minigrad.gl import executable as launcher
+from minigrad.gl import executable
 from minigrad.gl.backend import backend
-from minigrad.gl.drivers.opengl import memory, program, texels
-from minigrad.gl.drivers.opengl.context import driver
+from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms, uses
+from minigrad.gl.codegen.glsl.names import may_declare
+from minigrad.gl.codegen.glsl.tokens import is_directive, tokenize
+from minigrad.gl.drivers.current import driver
+from minigrad.gl.drivers.opengl.program import GlDispatch, GlProgram, choose_textures, text_for
+from minigrad.gl.drivers.opengl.texels import SAMPLER_PREFIX
+from minigrad.gl.drivers.pool import Pool
 
 MINIMUM_LIMITS = {"max_block_bytes": 2**24, "max_blocks": 8, "max_groups": 65_535, "max_texels": 65_536}
 ALIGNMENT = 256
@@ -68,7 +73,8 @@ def _require(condition, message):
 @contextlib.contextmanager
 def limits(**imposed):
     """Make minigrad believe in other limits, such as `max_block_bytes`. Nothing planned under one outlives it."""
-    with mock.patch.multiple(driver(), **imposed), mock.patch.object(backend, "_executables", {}):
+    believed = driver().limits._replace(**imposed)
+    with mock.patch.object(driver(), "limits", believed), mock.patch.object(backend, "_executables", {}):
         Registry.version += 1
         try:
             yield
@@ -81,7 +87,7 @@ def strict_mode(validate=True, **imposed):
     """Check every launch in the block. Without `validate`, its shaders wait for a later `validate_shaders()`."""
     watcher = _Watcher()
     with limits(**MINIMUM_LIMITS | imposed), contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.object(launcher, "program_for", _checked_program))
+        patches.enter_context(mock.patch.object(executable, "program_for", _checked_program))
         for owner, name, wrapper in watcher.wrappers():
             method = functools.partialmethod(wrapper, getattr(owner, name))
             patches.enter_context(mock.patch.object(owner, name, method))
@@ -111,47 +117,43 @@ def validate_shaders():
     return len(sources)
 
 
-def _with_checked_subscripts(source, name, bit):
-    for use in reversed(list(re.finditer(rf"(?<![\w.]){name}\s*\[", source))):
-        end, depth = use.end(), 1
-        while depth:
-            depth += {"[": 1, "]": -1}.get(source[end], 0)
-            end += 1
-        index = f"strict_index(int({source[use.end() : end - 1]}), {name}.length(), {bit}u)"
-        source = f"{source[: use.end()]}{index}{source[end - 1 :]}"
-    return source
-
-
-def _instrumented(source):
-    """The shader, line for line, with a report of its faults; and the name that each bit of the report stands for."""
-    names = []
-    for block in reversed(list(texels.BLOCK.finditer(source))):
-        source = source[: block.end()] + _with_checked_subscripts(source[block.end() :], block["name"], 1 << len(names))
-        names.append(block["name"])
-    for name in re.findall(r"texelFetch\((\w+), at_\)", source):
-        index = f"strict_index(at_, textureSize({name}), {1 << len(names)}u)"
-        source = source.replace(f"texelFetch({name}, at_)", f"texelFetch({name}, {index})")
+def _instrumented(text, samplers):
+    """What the driver was to compile, with a report of its faults; and the name that each bit of that stands for."""
+    code, names = tokenize(text), []
+    edited = code.copy()
+    for block in find_blocks(code, text):
+        for use in uses(code, block):
+            if use.subscript and not may_declare(code, use.name.start):
+                edited.words[use.subscript.start - 1] = "[strict_index(int(("
+                edited.words[use.subscript.stop] = f")), {''.join(code[use.name])}.length(), {1 << len(names)}u)]"
+        names.append(block.name)
+    for unit, name in enumerate(samplers):
+        sampler = f"{SAMPLER_PREFIX}{unit}"
+        _, fetched = code.find(sampler)
+        edited.words[fetched + 2] = f"strict_index(at, textureSize({sampler}), {1 << len(names)}u)"
         names.append(name)
-    source = re.sub(r"\bvoid\s+main\b", "void strict_main", source)
-    return source.replace("uniform uint first_group;", _PRELUDE + "uniform uint first_group;", 1) + _MAIN, names
+    for position in code.find("main"):
+        edited.words[position] = "strict_main"
+    first_code = next(position for position, word in enumerate(code.words) if not is_directive(word))
+    edited.gaps[first_code] += _PRELUDE
+    return edited.text() + _MAIN, names
 
 
 @functools.cache
-def _checked_program(source, use_texels):
-    compile_shader = moderngl.Context.compute_shader
+def _checked_program(source, use_textures):
+    compile_text = GlProgram.compile_text
 
-    def compile_instrumented(ctx, text):
-        blocks = list(texels.BLOCK.finditer(text))
-        _require(len(blocks) <= MINIMUM_LIMITS["max_blocks"], f"a shader has {len(blocks)} storage blocks")
-        instrumented, names = _instrumented(text)
-        shader = compile_shader(ctx, instrumented)
-        shader.extra = names, ["readonly" not in block["qualifiers"] for block in blocks]
-        whole = program.complete(source)
-        _unvalidated.update([text, whole if use_texels else texels.read_through_textures(whole)[0]])
-        return shader
+    def compile_instrumented(program, text):
+        count = len(program.blocks)
+        _require(count <= MINIMUM_LIMITS["max_blocks"], f"a shader has {count} storage blocks")
+        instrumented, names = _instrumented(text, program.samplers)
+        compiled = compile_text(program, instrumented)
+        compiled.extra = names, ["readonly" not in block.qualifiers for block in program.blocks]
+        _unvalidated.update(text_for(program.shader, choose_textures(program.shader, use)) for use in (False, True))
+        return compiled
 
-    with mock.patch.object(moderngl.Context, "compute_shader", compile_instrumented):
-        return program.Program(source, use_texels)
+    with mock.patch.object(GlProgram, "compile_text", compile_instrumented):
+        return driver().compile(source, use_textures)
 
 
 @functools.cache
@@ -168,32 +170,34 @@ class _Watcher:
         self.owed = {}  # The barrier bits that each written buffer has not yet seen.
 
     def wrappers(self):
-        def prepare(dispatch, original, name, launch, slots):
-            original(dispatch, name, launch, slots)
+        def prepare(step, original, name, launch, slots):
+            original(step, name, launch, slots)
+            step.dispatch.name = name
             # llvmpipe drops a uniform that is not used. A driver that keeps it would find no value for it.
-            declared = re.findall(r"^\s*uniform\s+\w+\s+([^;=]+);", launch.source, re.MULTILINE)
-            unset = set(re.findall(r"\w+", re.sub(r"\[.*?\]", "", " ".join(declared)))) - launch.bindings.keys()
+            shader = step.dispatch.program.shader
+            unset = find_uniforms(shader.code).keys() - shader.initialized - launch.bindings.keys()
             _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
 
-        def launch(dispatch, original, gl, leases, *given):
-            self.running, self.bound = dispatch.name, {}
-            self.sampled = [(leases[slot].buffer.gl, words) for _, slot, words in dispatch.samplers]
+        def launch(dispatch, original, leases, values):
+            self.running, self.bound = getattr(dispatch, "name", "a kernel from before strict mode"), {}
+            self.sampled = [(leases[slot].buffer.storage, words) for _, slot, words in dispatch.textures]
             try:
-                return original(dispatch, gl, leases, *given)
+                return original(dispatch, leases, values)
             finally:
                 self.running = None
 
         def allocate(pool, original, nbytes):
             lease = original(pool, nbytes)
-            self.use(lease.buffer.gl, "a copy")
-            lease.buffer.gl.mglo.write(np.full(lease.buffer.capacity // 4, POISON, np.uint32), 0)
+            storage = lease.buffer.storage
+            self.use(storage, "a copy")
+            storage.mglo.write(np.full(storage.size // 4, POISON, np.uint32), 0)
             return lease
 
         def bind(buffer, original, binding=0, offset=0, size=-1):
             if self.running:
                 nbytes = buffer.size - offset if size < 0 else size
                 _require(offset % ALIGNMENT == 0, f"{self.running}: offset {offset} is not aligned to {ALIGNMENT}")
-                _require(0 < nbytes <= driver().max_block_bytes, f"{self.running}: a block has {nbytes:,} bytes")
+                _require(0 < nbytes <= driver().limits.max_block_bytes, f"{self.running}: a block has {nbytes:,} bytes")
                 _require(offset + nbytes <= buffer.size, f"{self.running}: a bound range ends past its buffer")
                 self.bound[binding] = buffer
             return original(buffer, binding, offset, size)
@@ -211,9 +215,9 @@ class _Watcher:
             self.use(buffer, "a copy")
             return original(buffer, *args, **kwargs)
 
-        yield launcher.Dispatch, "__init__", prepare
-        yield launcher.Dispatch, "run", launch
-        yield memory.Pool, "allocate", allocate
+        yield executable.Step, "__init__", prepare
+        yield GlDispatch, "run", launch
+        yield Pool, "allocate", allocate
         yield moderngl.Buffer, "bind_to_storage_buffer", bind
         yield moderngl.ComputeShader, "run", run
         yield moderngl.Context, "memory_barrier", barrier
@@ -225,12 +229,12 @@ class _Watcher:
 
     def dispatch(self, shader, run, groups):
         (names, writes), op = shader.extra, self.running
-        _require(max(groups) <= driver().max_groups, f"{op}: a dispatch has {max(groups):,} workgroups")
+        _require(max(groups) <= driver().limits.max_groups, f"{op}: a dispatch has {max(groups):,} workgroups")
         _require(self.bound.keys() >= set(range(len(writes))), f"{op}: a block is left with an earlier buffer")
         for buffer in self.bound.values():
             self.use(buffer, "a storage block")
         for buffer, words in self.sampled:
-            _require(buffer.size // (4 * words) <= driver().max_texels, f"{op}: a texture has too many texels")
+            _require(buffer.size // (4 * words) <= driver().limits.max_texels, f"{op}: a texture has too many texels")
             self.use(buffer, "a texture")
 
         report = _report().mglo
@@ -240,7 +244,7 @@ class _Watcher:
         shader.ctx.mglo.memory_barrier()
         if faults := int(np.frombuffer(report.read(4, 0), np.uint32)[0]):
             report.write(bytes(4), 0)
-            if faults == _EXHAUSTED and "guard_report" in names:
+            if faults == _EXHAUSTED and "minigrad_report" in names:
                 return  # A declared op's loops have minigrad's own guard, which raises at the next read.
             _require(not faults & _EXHAUSTED, f"{op}: a shader ran out of llvmpipe's 65,535 loop passes")
             raise StrictError(

@@ -1,8 +1,9 @@
 """The OpenGL backend, and what it can share with a graphics application."""
 
 from minigrad.gl.codegen.schedule import Schedule
-from minigrad.gl.drivers.opengl.context import attach, info, is_available, synchronize
-from minigrad.gl.drivers.opengl.memory import empty_cache, memory_allocated, memory_cached
+from minigrad.gl.drivers.current import info, is_available, synchronize
+from minigrad.gl.drivers.opengl.host import attach
+from minigrad.gl.drivers.pool import empty_cache, memory_allocated, memory_cached
 from minigrad.gl.export import to_glsl
 from minigrad.gl.interop import from_buffer, from_texture, to_buffer, to_texture
 from minigrad.gl.source import source

@@ -14,13 +14,14 @@ from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
 from minigrad.gl.codegen import fusion
+from minigrad.gl.codegen.glsl.errors import ShaderError
+from minigrad.gl.codegen.glsl.shader import complete
 from minigrad.gl.codegen.group import Group, schedule_for
 from minigrad.gl.codegen.key import call_key, group_key, variant_key
 from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
 from minigrad.gl.codegen.text import identifiers
-from minigrad.gl.drivers.opengl.context import Context, driver, is_available, on_context
-from minigrad.gl.drivers.opengl.memory import download
-from minigrad.gl.drivers.opengl.program import ShaderError, complete
+from minigrad.gl.drivers.current import driver, is_available, on_driver, start
+from minigrad.gl.drivers.pool import download
 from minigrad.gl.executable import Executable, resident
 
 MAX_CACHED_KERNELS = 2048
@@ -51,15 +52,14 @@ class GlBackend(Backend):
 
     def start(self) -> None:
         """Open the context."""
-        driver()
-        Context.used = True
+        start()
 
     def pin(self, data: Data) -> None:
         """Upload `data`, unless its dtype has to stay on the host."""
         if data.dtype in WIDTHS:
             resident(data, self)
 
-    @on_context
+    @on_driver
     def read(self, data: Data, extent: range) -> Array:
         """Download part of resident data."""
         faults.raise_if_any()
@@ -111,7 +111,7 @@ class GlBackend(Backend):
         key = group_key(group, (state.pack, state.tuning), current_limits)
         return self._executables.get(key) or self._build(key, group)
 
-    @on_context
+    @on_driver
     def _build(self, key: Hashable, group: Group) -> Runner:
         """Compile a group, and keep it in the cache."""
         target = current_target()
@@ -137,7 +137,7 @@ class GlBackend(Backend):
             raise error.explain(group.name, written) from None
         return executable if len(outputs) == len(group.outputs) else _with_empty_outputs(executable)
 
-    @on_context
+    @on_driver
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work` without leaving the context between its kernels."""
         return work()

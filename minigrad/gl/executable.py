@@ -1,142 +1,115 @@
-"""Running a schedule: programs, uniforms and bindings are resolved once, and then only buffers change."""
+"""Running a schedule: programs, uniforms and bindings are resolved once, and then only buffers and numbers change."""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.dtypes import bool_
+from minigrad.core.layout import ceil_div
 from minigrad.core.op import Attrs
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
+from minigrad.gl.codegen.glsl.declarations import Block
+from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
 from minigrad.gl.codegen.schedule import LateUniform, Launch, Schedule, Window
-from minigrad.gl.drivers.opengl.context import Driver, driver, on_context
-from minigrad.gl.drivers.opengl.memory import TEXTURE_BUFFER, Lease, pool, size_class, upload
-from minigrad.gl.drivers.opengl.program import program_for
+from minigrad.gl.drivers.current import driver, on_driver
+from minigrad.gl.drivers.interface import BufferRange, Lease, Program
+from minigrad.gl.drivers.pool import pool, size_class, upload
 
 MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for two seconds.
-_TEXTURE0 = 0x84C0
-
-
-class Dispatch:
-    """A launch that is ready to run. Data is known by its slot, a position in a list."""
-
-    def __init__(self, name: str, launch: Launch, slots: dict[Data, int]) -> None:
-        gl, bindings = driver(), launch.bindings
-        blocks = [value.data for value in bindings.values() if isinstance(value, Value)]
-        texels = gl.software_tuning and all(
-            not isinstance(data, Window) and size_class(padded_bytes(data.size, data.dtype)) <= 4 * gl.max_texels
-            for data in blocks
-        )
-        self.name, self.program = name, program_for(launch.source, texels)
-        program = self.program
-        for wanted in (*program.blocks, *program.samplers, *program.uniforms):
-            if wanted not in bindings or not (isinstance(bindings[wanted], Value) or wanted in program.uniforms):
-                raise RuntimeError(f"{name}: its shader declares {wanted!r}: the names with a value are {[*bindings]}")
-
-        def slot(binding: str) -> int:
-            data = bindings[binding].data
-            return slots.setdefault(data.whole if isinstance(data, Window) else data, len(slots))
-
-        self.samplers = [(_TEXTURE0 + unit, slot(key), n) for unit, (key, n) in enumerate(program.samplers.items())]
-        self.blocks = []
-        for binding, key in enumerate(program.blocks):
-            data = bindings[key].data
-            offset = data.start * WIDTHS[data.dtype] if isinstance(data, Window) else 0
-            self.blocks.append((binding, slot(key), offset, padded_bytes(data.size, data.dtype)))
-        self.buffers = {entry[1] for entry in (*self.samplers, *self.blocks)}
-        self.scalars = [(u.write, slot(key)) for key, u in program.uniforms.items() if isinstance(bindings[key], Value)]
-        self.constants = [
-            (uniform.write, program.pack(key, bindings[key]))
-            for key, uniform in program.uniforms.items()
-            if not isinstance(bindings[key], (Value, LateUniform))
-        ]
-        self.late = [(key, bindings[key]) for key in program.uniforms if isinstance(bindings[key], LateUniform)]
-        groups = -(-launch.threads // program.group_size)
-        stride = max(1, min(gl.max_groups, MAX_WORK // (launch.work * program.group_size)))
-        self.pieces = [(struct.pack("I", first), min(stride, groups - first)) for first in range(0, groups, stride)]
-        self.allocate: list[tuple[int, int]] = []  # Before it runs: slots and their sizes.
-        self.release: list[int] = []  # After it has run.
-
-    def run(self, gl: Driver, leases: list[Any], inputs: Sequence[Value], attrs: Sequence[Attrs]) -> None:
-        """Bind everything and dispatch."""
-        program = self.program
-        if program.last_launch is not self:
-            program.last_launch = None
-            for write, packed in self.constants:
-                write(packed)
-            program.last_launch = self
-        for write, slot in self.scalars:
-            number = inputs[slot].data.host
-            number = inputs[slot].array() if number is None else number
-            write(number.astype(np.uint32) if number.dtype is bool_ else number)
-        for key, late in self.late:
-            program.uniforms[key].write(program.pack(key, late.value(inputs, attrs)))
-        for unit, slot, words in self.samplers:
-            buffer = leases[slot].buffer
-            gl.active_texture(unit)
-            gl.bind_texture(TEXTURE_BUFFER, buffer.textures.get(words) or buffer.new_texture(words))
-        for binding, slot, offset, size in self.blocks:
-            leases[slot].buffer.gl.bind_to_storage_buffer(binding, offset=offset, size=size)
-        for first, groups in self.pieces:
-            if program.first_group is not None:
-                program.first_group.write(first)
-            program.gl.run(groups)
-            gl.ctx.memory_barrier()
-            if len(self.pieces) > 1:
-                gl.flush()  # The time limit is on what is submitted at once.
-        gl.check(self.name)
 
 
 class Executable:
-    """A schedule as a function from data to data. Make it on the context.
+    """A schedule as a function from data to data. Make it on the driver.
 
+    It knows each piece of data by its slot, which is a position in a list: the inputs, the outputs, then the rest.
     Each intermediate buffer is leased just before its first use and returned just after its last.
     """
 
     def __init__(self, name: str, schedule: Schedule, inputs: list[Data], outputs: list[Data], backend: Any) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
-        kept = len(slots)
-        self.backend = backend
-        self.dispatches = [Dispatch(name, launch, slots) for launch in schedule.launches]
-        self.outputs = [slots[data] for data in outputs]
-        self.fault_slot = slots.get(faults.REPORT.data)
-        self.slot_count = len(slots)
-        self.uploads = []
+        self._name = name
+        self._backend = backend
+        self._driver = driver()
+        self._steps = [Step(name, launch, slots) for launch in schedule.launches]
+        self._slot_count = len(slots)
+        self._fault_slot = slots.get(faults.REPORT.data)
+        self._output_slots = list(enumerate(slots[data] for data in outputs))
+        self._overwritten_slots = [slots[data] for data in outputs if data in inputs]
+        self._input_slots = []  # Those that need a buffer: a number may be only a uniform.
         for data, slot in slots.items():
-            users = [dispatch for dispatch in self.dispatches if slot in dispatch.buffers]
+            users = [step for step in self._steps if slot in step.slots]
             if slot < len(inputs):
-                self.uploads += [slot] * bool(users or data in outputs)
+                if users or data in outputs:
+                    self._input_slots.append(slot)
             elif not users:
                 raise RuntimeError(f"{name}: its kernel never writes the result: declare a buffer for it")
-            elif slot != self.fault_slot:
+            elif slot != self._fault_slot:
                 users[0].allocate.append((slot, padded_bytes(data.size, data.dtype)))
-                users[-1].release += [slot] * (slot >= kept)
+                if data not in outputs:
+                    users[-1].release.append(slot)
 
-    @on_context
+    @on_driver
     def __call__(self, inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
         """Run on data like the placeholders that it was made for, and fill `outputs`."""
-        gl = driver()
-        leases: list[Lease | None] = [None] * self.slot_count
-        for slot in self.uploads:
+        backend = self._backend
+        leases: list[Any] = [None] * self._slot_count
+        for slot in self._input_slots:
             data = inputs[slot].data
-            leases[slot] = data.remote if data.backend is self.backend else resident(data, self.backend)
-        if self.fault_slot is not None:
-            leases[self.fault_slot] = faults.expect()
-        for dispatch in self.dispatches:
-            for slot, nbytes in dispatch.allocate:
+            leases[slot] = data.remote if data.backend is backend else resident(data, backend)
+        if self._fault_slot is not None:
+            leases[self._fault_slot] = faults.expect()
+
+        for step in self._steps:
+            for slot, nbytes in step.allocate:
                 leases[slot] = pool.allocate(nbytes)
-            dispatch.run(gl, leases, inputs, attrs)
-            for slot in dispatch.release:
+            values = []
+            for find, pack in step.late:
+                values.append(pack(find(inputs, attrs)))
+            step.dispatch.run(leases, values)
+            for slot in step.release:
                 leases[slot] = None
-        for slot, data in zip(self.outputs, outputs, strict=True):
-            data.remote, data.backend = leases[slot], self.backend
-            if slot < len(inputs):  # It was overwritten in place, so its copy on the host is stale.
-                inputs[slot].data.host = None
+        self._driver.check(self._name)
+
+        for position, slot in self._output_slots:
+            data = outputs[position]
+            data.remote, data.backend = leases[slot], backend
+        for slot in self._overwritten_slots:
+            inputs[slot].data.host = None  # That copy is stale now.
+
+
+class Step:
+    """One launch of a schedule, ready to run. It adds to `slots` the data that it is the first to use."""
+
+    def __init__(self, name: str, launch: Launch, slots: dict[Data, int]) -> None:
+        program = program_for(launch.source, _suits_textures(launch))
+        shader = program.shader
+        ranges = [_range(shader, block, _value(name, shader, block, launch.bindings), slots) for block in shader.blocks]
+        self.slots = {buffer_range.slot for buffer_range in ranges}
+        self.allocate: list[tuple[int, int]] = []  # The slots that need a buffer before it runs, and their sizes.
+        self.release: list[int] = []  # The slots that are not needed after it has run.
+
+        constants = {}
+        late: dict[str, tuple[Callable[..., Any], Callable[[Any], bytes]]] = {}
+        for key, uniform in program.uniforms.items():
+            binding = launch.bindings.get(key)
+            if isinstance(binding, LateUniform):
+                late[key] = binding.value, uniform.pack
+            elif isinstance(binding, Value):
+                late[key] = _bytes_of_input(slots[binding.data]), bytes
+            elif binding is not None:
+                constants[key] = uniform.pack(binding)
+            elif uniform.default is not None:
+                constants[key] = uniform.default
+            else:
+                raise _unbound(name, key, launch.bindings)
+        self.late = list(late.values())  # For each late uniform: how to find its value, and how to make bytes of that.
+        self.dispatch = program.prepare(ranges, constants, list(late), _pieces(launch, program.group_size))
 
 
 def resident(data: Data, backend: Any) -> Lease:
@@ -146,3 +119,64 @@ def resident(data: Data, backend: Any) -> Lease:
         data.remote, data.backend = upload(data.host), backend
     lease: Lease = data.remote
     return lease
+
+
+@functools.cache
+def program_for(source: str, use_textures: bool) -> Program:
+    """The program for `source`, compiled at first use. Sizes are uniforms, so there are few. Use it on the driver."""
+    return driver().compile(source, use_textures)
+
+
+def _suits_textures(launch: Launch) -> bool:
+    tensors = [value.data for value in launch.bindings.values() if isinstance(value, Value)]
+    return driver().software_tuning and all(map(_fits_a_texture, tensors))
+
+
+def _fits_a_texture(data: Data) -> bool:
+    words = size_class(padded_bytes(data.size, data.dtype)) // 4
+    return words <= driver().limits.max_texels and not isinstance(data, Window)
+
+
+def _value(name: str, shader: Shader, block: Block, bindings: Mapping[str, Any]) -> Value:
+    """The tensor that is named like a block's array or, if that tells nothing, like its instance."""
+    is_ambiguous = sum(other.name == block.name for other in shader.blocks) > 1
+    keys = (block.instance, block.name) if is_ambiguous else (block.name, block.instance)
+    for key in keys:
+        if isinstance(value := bindings.get(key), Value):
+            return value
+    raise _unbound(name, block.name, bindings)
+
+
+def _unbound(name: str, key: str, bindings: Mapping[str, Any]) -> RuntimeError:
+    return RuntimeError(f"{name}: its shader declares {key!r}: the names with a value are {[*bindings]}")
+
+
+def _range(shader: Shader, block: Block, value: Value, slots: dict[Data, int]) -> BufferRange:
+    """The bytes that a block sees: all of the value's data, with the padding that lets it be read in fours."""
+    data, width = value.data, WIDTHS[value.dtype]
+    nbytes = padded_bytes(data.size, data.dtype)
+    if shader.measures(block):  # Then `length()` must count neither the padding nor the rest of a sliced tensor.
+        size = value.layout.extent.stop if value.size else 0
+        nbytes = padded_bytes(size, data.dtype) if block.element.endswith("vec4") else max(size * width, 1)
+    if isinstance(data, Window):
+        return BufferRange(slots.setdefault(data.whole, len(slots)), data.start * width, nbytes)
+    return BufferRange(slots.setdefault(data, len(slots)), 0, nbytes)
+
+
+def _bytes_of_input(slot: int) -> Callable[[Sequence[Value], Sequence[Attrs]], bytes]:
+    """How to find the value of a uniform that is an input, which is usually one number on the host."""
+
+    def find(inputs: Sequence[Value], attrs: Sequence[Attrs]) -> bytes:
+        number = inputs[slot].data.host
+        if number is None:
+            number = inputs[slot].array()
+        return number.astype(np.uint32).tobytes() if number.dtype is bool_ else number.tobytes()
+
+    return find
+
+
+def _pieces(launch: Launch, group_size: int) -> list[range]:
+    """The launch's workgroups, in runs that each keep to the driver's limit and to MAX_WORK."""
+    groups = ceil_div(launch.threads, group_size)
+    most = max(1, min(driver().limits.max_groups, MAX_WORK // (launch.work * group_size)))
+    return [range(first, min(first + most, groups)) for first in range(0, groups, most)]

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 
 import numpy as np
 
 from minigrad.core.dtypes import int64
 from minigrad.core.value import Data, Value
+from minigrad.gl.codegen.glsl.names import rename
+from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.schedule import Launch
-from minigrad.gl.codegen.text import rename, shader_file
-from minigrad.gl.drivers.opengl.memory import Lease, download, upload
+from minigrad.gl.codegen.text import shader_file
+from minigrad.gl.drivers.interface import Lease
+from minigrad.gl.drivers.pool import download, upload
 
 # Bind this to report a fault: its code, the offending number, and the bound that the number broke.
 REPORT = Value(Data((3,), int64, "gl"))
 
-_kinds: list[tuple[type[Exception], str]] = []
+_kinds: list[tuple[type[Exception], str]] = []  # The class and the message of each code, from 1.
 
 # A buffer for each thread, from its first launch that may report until the next read.
 _pending: dict[threading.Thread, Lease] = {}
@@ -31,13 +35,17 @@ def code_for(error: type[Exception], message: str) -> int:
 def guard_loops(op: str, launch: Launch) -> Launch:
     """The launch, made to report if llvmpipe cuts one of its loops short."""
     message = f"{op}: its shader loops more than 65,535 times, where llvmpipe stops: split the work into launches"
-    source = rename(launch.source, {"main": "guarded_main"}) + shader_file(__file__, "loop_guard")
-    bindings = {"guard_report": REPORT, "guard_two": 2, "guard_code": code_for(RuntimeError, message)}
-    return launch._replace(source=source, bindings=launch.bindings | bindings)
+    bindings = {"minigrad_report": REPORT, "minigrad_two": 2, "minigrad_code": code_for(RuntimeError, message)}
+    return launch._replace(source=_guarded(launch.source), bindings=launch.bindings | bindings)
+
+
+@functools.lru_cache(maxsize=1024)
+def _guarded(source: str) -> str:
+    return rename(tokenize(source), {"main": "minigrad_main"}).text() + shader_file(__file__, "loop_guard")
 
 
 def expect() -> Lease:
-    """The buffer behind REPORT. Use it on the context."""
+    """The buffer behind REPORT. Use it on the driver."""
     thread = threading.current_thread()
     if thread not in _pending:
         _pending[thread] = upload(np.zeros(3, int64))
@@ -45,12 +53,16 @@ def expect() -> Lease:
 
 
 def raise_if_any() -> None:
-    """Raise the first fault since the last call. Use it on the context.
+    """Raise the first fault since the last call. Use it on the driver.
 
     A worker leaves other workers' faults to them. The main thread, which collects their results, hears of all.
     """
+    if not _pending:
+        return
     reader = threading.current_thread()
-    for thread in [t for t in _pending if reader in (t, threading.main_thread()) or not t.is_alive()]:
+    for thread in list(_pending):
+        if thread.is_alive() and reader not in (thread, threading.main_thread()):
+            continue
         code, value, size = download(_pending.pop(thread), int64, range(3))
         if code:
             error, message = _kinds[code - 1]

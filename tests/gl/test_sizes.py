@@ -10,8 +10,8 @@ from strict import strict_mode
 
 import minigrad as mg
 from minigrad.gl import executable as launcher
-from minigrad.gl.drivers.opengl import memory
-from minigrad.gl.drivers.opengl.context import driver, on_context
+from minigrad.gl.drivers import pool
+from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.ops.linalg import patches
 
 LONG = 200_000
@@ -95,7 +95,7 @@ def test_more_workgroups_than_one_dispatch_may_have(dispatched):
 
 
 def test_matrix_wider_than_the_largest_texture(strict, tuning):
-    width = on_context(lambda: driver().ctx.info["GL_MAX_TEXTURE_SIZE"])() * 4 + 3
+    width = on_driver(lambda: driver().ctx.info["GL_MAX_TEXTURE_SIZE"])() * 4 + 3
     a, b = noise(3, 5), noise(5, width)
     assert_allclose((mg.tensor(a) @ mg.tensor(b)).numpy(), a @ b, atol=1e-6)
     assert_array_equal(mg.tensor(b).T.contiguous().numpy(), b.T)
@@ -311,7 +311,7 @@ def test_a_declared_loop_is_right_or_refused(kind, monkeypatch):
 
 
 def test_the_cache_is_capped(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_CACHED_BYTES", 2**20)
+    monkeypatch.setattr(pool, "MAX_CACHED_BYTES", 2**20)
     for size in range(10_000, 200_000, 10_000):
         mg.rand(size)
         assert mg.gl.memory_cached() <= 2**20
@@ -319,7 +319,7 @@ def test_the_cache_is_capped(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 def test_out_of_memory(run_python):
-    if not driver().is_software:
+    if not driver().limits.is_software:
         pytest.skip("a GPU's memory is not in the address space")
     run_python(
         """

@@ -58,9 +58,11 @@ def test_asking_for_the_cpu_opens_nothing(run_python):
 
 
 def test_importing_opens_nothing(run_python):
-    run_python(
-        "import minigrad.gl.drivers.opengl.context as gl; assert not gl.Context.renderers and not gl.Context.failure"
-    )
+    run_python("""
+        from minigrad.gl.drivers.current import process
+        from minigrad.gl.drivers.opengl.startup import has_opened_a_context
+        assert not has_opened_a_context() and not process.failure
+    """)
 
 
 def test_macos_runs_on_the_cpu_and_says_why(run_python):
@@ -81,7 +83,7 @@ def test_glx_when_egl_fails(run_python):
     source = """
         from concurrent.futures import ThreadPoolExecutor
         import minigrad as mg
-        from minigrad.gl.drivers.opengl import context
+        from minigrad.gl.drivers.current import driver
 
         def work(n):
             return (mg.ones(300) * n).sum().item()
@@ -89,7 +91,7 @@ def test_glx_when_egl_fails(run_python):
         with ThreadPoolExecutor(3) as threads:
             assert list(threads.map(work, range(9))) == [300 * n for n in range(9)]
         assert work(2) == 600
-        assert "libGL.so" in repr(context.driver().binding.system._library)
+        assert "libGL.so" in repr(driver().binding.system._library)
     """
     # This is the system's Mesa. If the suite runs on another, sharing its disk cache would crash that one.
     variables = {"LD_LIBRARY_PATH": None, "MESA_SHADER_CACHE_DISABLE": "true"}
@@ -124,7 +126,7 @@ def test_hardware_comes_before_software_and_broken_gpus_are_skipped(machine):
     renderers = [candidate.renderer for candidate in startup.open_gpus()]
     assert renderers == ["Intel Iris", "NVIDIA RTX 4090", "llvmpipe (LLVM 15)"]
     assert [startup.choose(renderers, wanted) for wanted in ("", "1", "nvidia", "LLVM")] == [0, 1, 1, 2]
-    assert [startup.choose(renderers, "", share) for share in range(4)] == [0, 1, 0, 1]
+    assert [startup.choose(renderers, "", rank) for rank in range(4)] == [0, 1, 0, 1]
     with pytest.raises(ValueError, match="MINIGRAD_GPU is '4090'"):
         startup.choose(renderers, "4090")
 
@@ -192,7 +194,7 @@ def test_wgl_calls(monkeypatch):
     assert native.switch(None, binding)
     assert wgl.current() == binding
     wgl.function("glFlush")()
-    wgl.function("glUseProgram", ctypes.c_uint)(7)
+    wgl.function("glUseProgram")(7)
     assert seen == ["flush", 7]
     native.switch(binding, None)
     assert wgl.current() is None

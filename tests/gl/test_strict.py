@@ -1,5 +1,7 @@
 """Each detector of strict mode fires on a fault that llvmpipe alone lets through."""
 
+import copy
+
 import moderngl
 import numpy as np
 import pytest
@@ -7,8 +9,9 @@ from strict import StrictError, has_validator, strict_mode
 
 import minigrad as mg
 from minigrad.core.op import Registry
-from minigrad.gl import executable as launcher
+from minigrad.gl import executable
 from minigrad.gl.codegen import schedule
+from minigrad.gl.drivers.current import driver
 
 
 @pytest.fixture(autouse=True)
@@ -123,19 +126,11 @@ def test_too_many_blocks(strict):
 @pytest.mark.parametrize(
     ("limit", "complaint"), [({"max_groups": 10}, "125 workgroups"), ({"max_texels": 100}, "too many texels")]
 )
+@mg.settings(tuning="software")
 def test_launch_that_ignores_a_limit(limit, complaint):
-    class Generous:
-        software_tuning, max_groups, max_texels = True, 2**16, 2**16
-
+    generous = copy.copy(driver())
     with strict_mode(**limit), pytest.MonkeyPatch.context() as patch, pytest.raises(StrictError, match=complaint):
-        prepare = launcher.Dispatch.__init__
-
-        def careless(*args):
-            with pytest.MonkeyPatch.context() as inner:
-                inner.setattr(launcher, "driver", Generous)
-                prepare(*args)
-
-        patch.setattr(launcher.Dispatch, "__init__", careless)
+        patch.setattr(executable, "driver", lambda: generous)
         run("result[i] = x[i];", size=1000)
 
 
@@ -146,6 +141,6 @@ def test_uniform_without_a_value(strict):
 
 @pytest.mark.skipif(not has_validator(), reason="needs glslangValidator")
 def test_glsl_that_only_mesa_accepts():
-    mesa_only = "\n#ifndef GL_MESA_shader_integer_functions\nfloat filter;\n#endif\n"
-    with pytest.raises(StrictError, match=r"(?s)not valid GLSL 4\.30.*float filter"), strict_mode():
+    mesa_only = "\n#extension GL_MESA_shader_integer_functions : require\n"
+    with pytest.raises(StrictError, match=r"(?s)not valid GLSL 4\.30.*GL_MESA_shader_integer_functions"), strict_mode():
         assert run("result[i] = x[i];", mesa_only).tolist() == list(range(8))

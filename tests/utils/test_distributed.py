@@ -38,7 +38,7 @@ def test_two_ranks_equal_one_process_with_the_doubled_batch(run_python, mpiexec)
 
     shared, alone = train(rank, 4, True), train(0, 8, False)
     assert all(mg.allclose(a, b, atol=1e-5) for a, b in zip(shared.parameters(), alone.parameters()))
-    assert shared.tag.item() == 2**60 and mg.gl.context.Context.share == rank
+    assert shared.tag.item() == 2**60 and mg.gl.drivers.current.process.local_rank == rank
 
     model = nn.Module()
     model.both, model.one, model.neither = (nn.Parameter(mg.ones(2)) for _ in range(3))
@@ -77,7 +77,7 @@ def test_importing_chooses_the_gpu_without_starting_mpi(run_python):
     script = """
     import sys
     import minigrad as mg
-    print("mpi4py" in sys.modules, mg.gl.context.Context.share)
+    print("mpi4py" in sys.modules, mg.gl.drivers.current.process.local_rank)
     """
     assert run_python(script, OMPI_COMM_WORLD_LOCAL_RANK="3").stdout.split() == ["False", "3"]
 

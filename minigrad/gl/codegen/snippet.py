@@ -3,69 +3,161 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import re
+from collections.abc import Iterator
 
-from minigrad.gl.codegen.text import definitions, identifiers, rename
+from minigrad.gl.codegen.glsl import keywords
+from minigrad.gl.codegen.glsl.errors import ShaderError
+from minigrad.gl.codegen.glsl.library import shadowed_macros
+from minigrad.gl.codegen.glsl.names import definitions, macros, mentions, rename, top_level
+from minigrad.gl.codegen.glsl.preprocessor import preprocess
+from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
 
-# Built-ins that are inaccurate, lose NaN or are undefined somewhere, and that the library replaces.
-_SAFE = ("exp", "log", "pow", "tanh", "sqrt", "sin", "cos", "asin", "acos", "atan")
+# Built-ins that are inaccurate, lose NaN or are undefined somewhere. The library has a `safe_` version of each.
+_SAFE = frozenset({"exp", "log", "pow", "tanh", "sqrt", "sin", "cos", "asin", "acos", "atan"})
 
-_RESERVED = re.compile(
-    r"active|asm|atomic_uint|attribute|bool|break|buffer|case|cast|centroid|class|coherent|common|const|continue"
-    r"|default|defined|discard|do|double|else|enum|extern|external|false|filter|fixed|flat|float|for|goto|half|highp"
-    r"|if|in|inline|inout|input|int|interface|invariant|layout|long|lowp|mediump|namespace|noinline|noperspective|out"
-    r"|output|packed|partition|patch|precise|precision|public|readonly|resource|restrict|return|row_major|sample"
-    r"|shared|short|sizeof|smooth|static|struct|subroutine|superp|switch|template|this|true|typedef|uint|uniform"
-    r"|union|unsigned|using|varying|void|volatile|while|writeonly|[biudhf]?vec\d|d?mat\d.*|[iu]?(sampler|image)\w+"
-    r"|gl_.*|.*__.*|[A-Z][A-Z_0-9]*|result|\w+_id|.*[^\x00-\x7f].*"
-)
+_VECTOR_PREFIXES = {"float": "", "int": "i", "uint": "u", "bool": "b"}
+_PARAMETER_QUALIFIERS = keywords.PRECISION_QUALIFIERS | {"const", "in", "out", "inout"}
+
+# Stands between the helpers and the expression while they are preprocessed together. GLSL has no use for it.
+_DIVIDER = "@"
 
 
 def is_reserved(name: str) -> bool:
     """Whether GLSL, or the code around a snippet, may have its own use for a name."""
-    return _RESERVED.fullmatch(name) is not None
+    if name in keywords.KEYWORDS or name.startswith("gl_") or "__" in name or not name.isascii():
+        return True
+    return name == "result" or name.isupper()  # Macros have capital letters.
 
 
 def identifier(text: str) -> str:
     """Any text as a part of a GLSL name."""
-    return re.sub(r"[\W_]+", "_", text.encode("ascii", "backslashreplace").decode()).strip("_") or "op"
+    escaped = text.encode("ascii", "backslashreplace").decode()
+    words = "".join(character if character.isalnum() else " " for character in escaped).split()
+    return "_".join(words) or "op"
 
 
 @functools.lru_cache(maxsize=1024)
 def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], expression: str, helpers: str) -> str:
     """A function of `parameters`, each a (type, name), that returns `expression`. Its name prefixes its helpers."""
-    own = {helper: f"{name}_{identifier(helper)}" for helper in definitions(helpers)}
-    calls = {builtin: f"safe_{builtin}" for builtin in _SAFE if builtin not in own}
-    overloads = _vector_overloads(name, calls, helpers + expression)
+    helper_code, code = tokenize(helpers), tokenize(expression)
 
-    # A name before a bracket is a function, even if a parameter has that name too.
-    called = set(re.findall(r"(\w+)\s*\(", expression))
-    clashing = [key for _, key in parameters if is_reserved(key) or key in called]
-    aliases = {key: f"arg{position}_{identifier(key)}" for position, key in enumerate(clashing)}
-    variables = {key: value for key, value in own.items() if all(key != p for _, p in parameters)} | aliases
-    expression = re.sub(
-        r"(?<![\w.])([^\W\d]\w*)(\s*\()?",
-        lambda m: (calls | own).get(m[1], m[1]) + m[2] if m[2] else variables.get(m[1], m[1]),
-        expression,
-    )
-    helpers = re.sub(r"\b\w+(?=\s*\()", lambda m: calls.get(m[0], m[0]), rename(helpers, own))
+    # A parameter gets another name if its own is reserved, or is also that of a function or a macro.
+    taken = _called(code) | definitions(helper_code)
+    aliases = {
+        key: f"arg{position}_{identifier(key)}"
+        for position, (_, key) in enumerate(parameters)
+        if is_reserved(key) or key in taken
+    }
+    code = rename(code, aliases, functions={key: key for key in aliases})
+    if "#" in helpers + expression:
+        shadowed = {key: alias for key, alias in aliases.items() if key not in definitions(helper_code)}
+        helper_code, code = _expanded(helper_code, code)
+        shadowed = {key: alias for key, alias in shadowed.items() if key not in keywords.KEYWORDS}
+        code = rename(code, shadowed, functions={key: key for key in shadowed})
+
+    own = _prefixed(name, definitions(helper_code) | shadowed_macros(helper_code) | macros(code))
+    overloaded = _overloaded_built_ins(helper_code, code)
+    calls = {built_in: f"safe_{built_in}" for built_in in _SAFE} | _prefixed(name, overloaded) | own
+    overloads = "".join(_overloads(built_in, calls[built_in], helper_code) for built_in in sorted(overloaded))
+    helpers = rename(helper_code, own, calls).text().strip()
+    expression = rename(code, own, calls).text().strip()
+
     signature = ", ".join(f"{kind} {aliases.get(key, key)}" for kind, key in parameters)
     # Without `precise`, compilers drop NaNs and rearrange sums.
     declared = "precise float" if returns == "float" else returns
-    body = f"    {declared} result = {returns}(\n        {expression.strip()}\n    );\n    return result;\n"
-    return f"{overloads}{helpers.strip()}\n{returns} {name}({signature}) {{\n{body}}}\n".lstrip()
+    body = f"    {declared} result = {returns}(\n        {expression}\n    );\n    return result;\n"
+    return f"{overloads}{helpers}\n{returns} {name}({signature}) {{\n{body}}}\n".lstrip()
 
 
-def _vector_overloads(name: str, calls: dict[str, str], text: str) -> str:
-    """The library takes scalars. For GLSL with vectors, define wrappers that take both, and point `calls` at them."""
+def _prefixed(prefix: str, names: set[str]) -> dict[str, str]:
+    """A new name for each. GLSL reserves names with two underscores in a row, so those cannot simply be joined."""
+    renamed: dict[str, str] = {}
+    for name in sorted(names):
+        new = f"{prefix}_{identifier(name)}"
+        while new in renamed.values():
+            new += "_2"
+        renamed[name] = new
+    return renamed
+
+
+def _called(code: Tokens) -> set[str]:
+    return {code.words[bracket - 1] for bracket in code.find("(")}
+
+
+class _NeedsDriverError(Exception):
+    """The code asks about a macro that only a driver knows."""
+
+
+def _no_driver(name: str) -> int:
+    raise _NeedsDriverError
+
+
+def _expanded(helpers: Tokens, expression: Tokens) -> tuple[Tokens, Tokens]:
+    """Both with their macros expanded, which shows the names that they really define and use.
+
+    If that takes a driver, or fails, they stay as they are and the whole shader is preprocessed later.
+    """
+    try:
+        code, extensions = preprocess(f"{helpers.text()}\n{_DIVIDER}\n{expression.text()}", _no_driver)
+    except (_NeedsDriverError, ShaderError):
+        return helpers, expression
+    before, _, after = code.text().partition(_DIVIDER)
+    return tokenize("\n".join([*extensions, before])), tokenize(after)
+
+
+# Built-in functions that a snippet gets under a name of its own
+
+
+def _overloaded_built_ins(helpers: Tokens, expression: Tokens) -> set[str]:
+    """Those that the helpers add a signature to; and, in code with vectors, the safe ones, which take only scalars."""
+    overloaded = {name for name, _ in _signatures(helpers) if name in keywords.FUNCTIONS}
+    mentioned = mentions(helpers) | mentions(expression)
+    if any(word.startswith(("vec", "mat")) and word in keywords.KEYWORDS for word in mentioned):
+        overloaded |= (mentioned & _SAFE) - definitions(helpers)
+    return overloaded
+
+
+def _signatures(helpers: Tokens) -> Iterator[tuple[str, list[str]]]:
+    """The name and the parameter types of each function that the helpers declare."""
+    for position in top_level(helpers):
+        if helpers.words[position] == "(" and helpers.words[position - 2].isidentifier():
+            parameters = helpers.split(helpers.inside(position), ",")
+            unqualified = [[word for word in helpers[span] if word not in _PARAMETER_QUALIFIERS] for span in parameters]
+            yield (
+                helpers.words[position - 1],
+                ["array" if "[" in words else "".join(words[:1]) for words in unqualified],
+            )
+
+
+def _overloads(built_in: str, new_name: str, helpers: Tokens) -> str:
+    """A function called `new_name` for each signature of a built-in that the helpers do not define themselves."""
+    defined = [types for name, types in _signatures(helpers) if name == built_in]
     lines = []
-    used = identifiers(text)
-    for builtin in sorted(used & calls.keys()) if used & {"vec2", "vec3", "vec4"} else ():
-        safe, calls[builtin] = calls[builtin], f"{name}_{builtin}"
-        kinds = ("float", [""]), *((f"vec{n}", [f"[{i}]" for i in range(n)]) for n in (2, 3, 4))
-        for names, (kind, lanes) in itertools.product({"pow": ["ab"], "atan": ["a", "ab"]}.get(builtin, "a"), kinds):
-            parts = ", ".join(f"{safe}({', '.join(key + lane for key in names)})" for lane in lanes)
-            signature = ", ".join(f"{kind} {key}" for key in names)
-            lines.append(f"{kind} {calls[builtin]}({signature}) {{ return {kind}({parts}); }}\n")
+    for size, (returns, *types) in _built_in_signatures(built_in):
+        if types in defined:
+            continue
+        defined.append(types)
+        names = "abc"[: len(types)]
+        if built_in in _SAFE:
+            lanes = [f"[{lane}]" for lane in range(size)] if size > 1 else [""]
+            results = [f"safe_{built_in}({', '.join(name + lane for name in names)})" for lane in lanes]
+        else:
+            results = [f"{built_in}({', '.join(names)})"]
+        signature = ", ".join(f"{kind} {name}" for kind, name in zip(types, names, strict=True))
+        lines.append(f"{returns} {new_name}({signature}) {{ return {returns}({', '.join(results)}); }}\n")
     return "".join(lines)
+
+
+def _built_in_signatures(built_in: str) -> Iterator[tuple[int, list[str]]]:
+    """For each signature: the size of its vectors, and the types of its result and parameters."""
+    scalars = ["float", *(scalar for scalar, names in keywords.INTEGER_FUNCTIONS.items() if built_in in names)]
+    patterns = [pattern for pattern, names in keywords.FLOAT_FUNCTIONS.items() if built_in in names]
+    for scalar in scalars:
+        for size in (1, 2, 3, 4):
+            types = {"V": _vector(scalar, size), "S": scalar, "B": _vector("bool", size)}
+            for pattern in patterns:
+                yield size, [types[letter] for letter in pattern]
+
+
+def _vector(scalar: str, size: int) -> str:
+    return scalar if size == 1 else f"{_VECTOR_PREFIXES[scalar]}vec{size}"

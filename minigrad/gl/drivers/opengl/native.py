@@ -1,14 +1,16 @@
-"""The few calls that moderngl lacks: which context is current on a thread, and raw GL functions."""
+"""The window system: which context is current on a thread, changing that, and finding raw GL functions."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import sys
+from collections.abc import Callable
 from ctypes import c_int, c_void_p
 from typing import Any, NamedTuple
 
 _Function = getattr(ctypes, "WINFUNCTYPE", ctypes.PYFUNCTYPE)
+_EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 
 
 class Binding(NamedTuple):
@@ -19,57 +21,64 @@ class Binding(NamedTuple):
 
 
 class WindowSystem:
-    """EGL, GLX or WGL. Each has a "make current" that takes a display first and a context last."""
+    """EGL, GLX or WGL. Each has a "make current" that takes a display first and a context last.
 
-    def __init__(self, library: Any, make_current: str, get_address: str, getters: list[tuple[Any, ...]]) -> None:
+    `getters` give the present value of each of those arguments.
+    """
+
+    def __init__(self, library: Any, make_current: str, get_address: str, getters: list[Callable[[], Any]]) -> None:
+        self.make_current = _declare(library, make_current, c_int, *[c_void_p] * len(getters))
+        self.current_context = getters[-1]
+        self.no_context = [None] * (len(getters) - 1)  # After a display, these arguments release the context.
         self._library = library
-        self._make_current = _declare(library, make_current, c_int, *[c_void_p] * len(getters))
         self._get_address = _declare(library, get_address, c_void_p, ctypes.c_char_p)
-        self._getters = [functools.partial(_declare(library, name, c_void_p), *args) for name, *args in getters]
+        self._getters = getters
 
     def current(self) -> Binding | None:
         """The context that is current on this thread."""
-        return Binding(self, tuple(get() for get in self._getters)) if self._getters[-1]() else None
+        return Binding(self, tuple([get() for get in self._getters])) if self.current_context() else None
 
-    def bind(self, binding: Binding) -> bool:
-        """Make a context current, and tell whether that worked."""
-        return bool(self._make_current(*binding.handles))
-
-    def release(self, binding: Binding) -> None:
-        """Leave this thread with no context, so that another thread can take this one."""
-        self._make_current(binding.handles[0], *[None] * (len(binding.handles) - 1))
-
-    def function(self, name: str, *argtypes: Any) -> Any:
-        """A GL function that returns nothing."""
+    def function(self, name: str) -> Any:
+        """A GL function that takes ints and pointers, and returns nothing."""
         # The library first: it has the functions of OpenGL 1.1, for which WGL may return junk instead of null.
         exported = ctypes.cast(getattr(self._library, name, c_void_p()), c_void_p).value
-        address = exported or self._get_address(name.encode())
-        return _Function(None, *argtypes)(address)
+        function = _Function(None)(exported or self._get_address(name.encode()))
+        function.argtypes = None
+        return function
 
 
 def _declare(library: Any, name: str, restype: Any, *argtypes: Any) -> Any:
     function = library[name]
-    function.restype, function.argtypes = restype, argtypes or None
+    function.restype = restype
+    function.argtypes = argtypes or None
     return function
 
 
+def _getter(library: Any, name: str, *args: int) -> Callable[[], Any]:
+    return functools.partial(_declare(library, name, c_void_p), *args)
+
+
 def _egl() -> WindowSystem:
-    draw, read = 0x3059, 0x305A
-    getters: list[tuple[Any, ...]] = [("eglGetCurrentDisplay",), ("eglGetCurrentSurface", draw)]
-    getters += [("eglGetCurrentSurface", read), ("eglGetCurrentContext",)]
-    return WindowSystem(ctypes.PyDLL("libEGL.so.1"), "eglMakeCurrent", "eglGetProcAddress", getters)
+    library = ctypes.PyDLL("libEGL.so.1")
+    getters = [
+        _getter(library, "eglGetCurrentDisplay"),
+        _getter(library, "eglGetCurrentSurface", _EGL_DRAW),
+        _getter(library, "eglGetCurrentSurface", _EGL_READ),
+        _getter(library, "eglGetCurrentContext"),
+    ]
+    return WindowSystem(library, "eglMakeCurrent", "eglGetProcAddress", getters)
 
 
 def _glx() -> WindowSystem:
-    getters = [(f"glXGetCurrent{part}",) for part in ("Display", "Drawable", "ReadDrawable", "Context")]
-    return WindowSystem(ctypes.PyDLL("libGL.so.1"), "glXMakeContextCurrent", "glXGetProcAddress", getters)
+    library = ctypes.PyDLL("libGL.so.1")
+    getters = [_getter(library, f"glXGetCurrent{part}") for part in ("Display", "Drawable", "ReadDrawable", "Context")]
+    return WindowSystem(library, "glXMakeContextCurrent", "glXGetProcAddress", getters)
 
 
 def _wgl() -> WindowSystem:
     library = getattr(ctypes, "windll").opengl32  # noqa: B009
-    return WindowSystem(
-        library, "wglMakeCurrent", "wglGetProcAddress", [("wglGetCurrentDC",), ("wglGetCurrentContext",)]
-    )
+    getters = [_getter(library, "wglGetCurrentDC"), _getter(library, "wglGetCurrentContext")]
+    return WindowSystem(library, "wglMakeCurrent", "wglGetProcAddress", getters)
 
 
 @functools.cache
@@ -86,14 +95,14 @@ def _systems() -> list[WindowSystem]:
 def current() -> Binding | None:
     """The context that is current on this thread, whoever made it."""
     for system in _systems():
-        if binding := system.current():
-            return binding
+        if system.current_context():
+            return system.current()
     return None
 
 
 def switch(old: Binding | None, new: Binding | None) -> bool:
-    """Change this thread's context, and tell whether that worked."""
+    """Change this thread's context, and tell whether that worked. With no new one, another thread can take the old."""
     # EGL refuses a thread on which GLX is current, and the reverse.
     if old is not None and (new is None or new.system is not old.system):
-        old.system.release(old)
-    return new is None or new.system.bind(new)
+        old.system.make_current(old.handles[0], *old.system.no_context)
+    return new is None or new.system.make_current(*new.handles) != 0

@@ -1,0 +1,132 @@
+"""The one driver of this process: opened at first use, and used by one thread at a time."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any, cast
+
+from minigrad.core.state import Function
+from minigrad.gl.drivers.interface import Driver, Result
+from minigrad.gl.drivers.opengl import startup
+from minigrad.gl.drivers.opengl.driver import open_driver
+
+
+class _Process:
+    """State that all threads share, guarded by `lock`."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.driver: Driver | None = None
+        self.failure = ""  # Why there is no driver. Opening is tried once.
+        self.local_rank = 0  # This process's number among those that share the machine's GPUs.
+        self.is_used = False  # Once tensors may live on the driver, it cannot be exchanged for another.
+        self.is_forked = False
+        self.thread_inside: int | None = None  # The thread that is within `Driver.enter`.
+
+
+process = _Process()
+
+
+def driver() -> Driver:
+    """The driver, opened if need be. Raises RuntimeError with the cause and the remedy if there is none."""
+    if process.driver is None:
+        _refuse_fork()
+        with process.lock:
+            if process.driver is None and not process.failure:
+                try:
+                    process.driver = open_driver(os.environ.get("MINIGRAD_GPU", ""), process.local_rank)
+                except RuntimeError as error:
+                    process.failure = str(error)
+    if process.driver is None:
+        raise RuntimeError(process.failure)
+    return process.driver
+
+
+def start() -> None:
+    """Open the driver, and settle on it for good."""
+    driver()
+    process.is_used = True
+
+
+def on_driver(function: Function) -> Function:
+    """Run `function` with the driver entered and other threads kept out.
+
+    It is a decorator rather than a context manager because only try/finally cannot be split by Ctrl-C.
+    """
+
+    @functools.wraps(function)
+    def entered(*args: Any) -> Any:
+        thread = get_ident()
+        if process.thread_inside == thread:
+            return function(*args)
+        with process.lock:
+            if process.is_forked:
+                _refuse_fork()
+            opened = process.driver or driver()
+            try:
+                process.is_used = True
+                process.thread_inside = thread
+                return opened.enter(function, args)
+            finally:
+                process.thread_inside = None
+
+    return cast(Function, entered)
+
+
+def is_available() -> bool:
+    """Whether there is an OpenGL 4.3 driver. With MINIGRAD_DEVICE=cpu it does not look, and says no."""
+    if process.is_forked or (process.driver is None and os.environ.get("MINIGRAD_DEVICE") == "cpu"):
+        return False
+    try:
+        driver()
+    except RuntimeError:
+        return False
+    return True
+
+
+def info() -> dict[str, Any]:
+    """The renderer, its version, whether it is software, its limits, and all GPUs that MINIGRAD_GPU can name."""
+    opened = driver()
+    return {
+        "renderer": opened.renderer,
+        "version": opened.version,
+        "software": opened.limits.is_software,
+        "max_block_bytes": opened.limits.max_block_bytes,
+        "max_blocks": opened.limits.max_blocks,
+        "max_workgroups": opened.limits.max_groups,
+        "gpus": list(opened.gpus),
+    }
+
+
+@on_driver
+def synchronize() -> None:
+    """Wait until the GPU has finished all work so far."""
+    driver().synchronize()
+
+
+@on_driver
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    """The result of `work`, and the seconds that the GPU spent on it."""
+    return driver().timed(work)
+
+
+def _refuse_fork() -> None:
+    if process.is_forked:
+        raise RuntimeError(
+            "OpenGL cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"
+        )
+
+
+def _after_fork() -> None:
+    process.lock = threading.RLock()
+    process.thread_inside = None
+    # The driver's threads are gone, so even a new context would hang, whoever opened the parent's.
+    process.is_forked = process.driver is not None or startup.has_opened_a_context()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

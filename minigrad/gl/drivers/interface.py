@@ -1,0 +1,136 @@
+"""What minigrad needs of a graphics API: buffers, programs, dispatches, limits and a clock."""
+
+from __future__ import annotations
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from minigrad.core.dtypes import Array
+from minigrad.core.state import state
+from minigrad.gl.codegen.glsl.shader import Shader
+from minigrad.gl.codegen.limits import Limits
+
+Result = TypeVar("Result")
+
+
+class Driver(ABC):
+    """One GPU, open. All other methods, and those of the objects that they return, are called within `enter`."""
+
+    renderer: str
+    version: str
+    gpus: list[str]  # The names of all that could have been opened.
+    limits: Limits
+
+    @abstractmethod
+    def enter(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
+        """Call `function(*args)` with the driver ready for this thread. Calls never nest or overlap."""
+
+    @abstractmethod
+    def new_buffer(self, capacity: int) -> Buffer:
+        """A buffer of so many bytes, with anything in it. Raises MemoryError if there is no room."""
+
+    @abstractmethod
+    def compile(self, source: str, use_textures: bool) -> Program:
+        """Compile a shader, or raise ShaderError. With `use_textures`, the driver may read buffers as textures."""
+
+    @abstractmethod
+    def check(self, doing: str) -> None:
+        """Raise if any dispatch since the last check has failed. It need not wait for them."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait until all work so far is done."""
+
+    @abstractmethod
+    def reclaim(self) -> None:
+        """Wait until the memory of freed buffers can be used again."""
+
+    @abstractmethod
+    def timed(self, work: Callable[[], Result]) -> tuple[Result, float]:
+        """The result of `work`, and the seconds that the GPU spent on it."""
+
+    @property
+    def software_tuning(self) -> bool:
+        """Whether this thread's settings ask for the kernels that suit a software driver."""
+        return self.limits.is_software if state.tuning == "auto" else state.tuning == "software"
+
+
+class Buffer(ABC):
+    """Memory on the GPU. Copies and dispatches take effect in the order of their calls."""
+
+    @abstractmethod
+    def write(self, words: Array) -> None:
+        """Copy a contiguous array to the start of the buffer."""
+
+    @abstractmethod
+    def read_into(self, words: Array, offset: int) -> None:
+        """Fill an array from the bytes at `offset`."""
+
+    @abstractmethod
+    def free(self) -> None:
+        """Give the memory back."""
+
+
+class Lease:
+    """The right to a buffer. When the last reference goes, on whichever thread, the buffer returns to the pool."""
+
+    __slots__ = ("__weakref__", "buffer")
+    buffer: Buffer
+
+
+class Uniform:
+    """The type of a uniform: `count` numbers, of a type that is a letter of the `struct` module."""
+
+    def __init__(self, letter: str, count: int, default: bytes | None = None) -> None:
+        self.default = default  # The value in its declaration, if it has one.
+        self._letter = letter
+        self._count = count
+        self._pack = struct.Struct(f"={count}{letter}").pack
+
+    def pack(self, value: Any) -> bytes:
+        """A number, or several, as bytes. A float that is too large becomes infinite."""
+        try:
+            return self._pack(value) if self._count == 1 else self._pack(*value)
+        except (OverflowError, TypeError, struct.error):
+            pass  # Rare, and NumPy knows what to do: too large, nested, a float for an int, or too many.
+        with np.errstate(over="ignore"):
+            numbers = np.array(value, self._letter)
+        return numbers.ravel()[: self._count].tobytes()  # A driver drops the unused end of an array.
+
+
+class BufferRange(NamedTuple):
+    """The bytes that a shader's block sees, of the buffer at position `slot` in the list that a dispatch is given."""
+
+    slot: int
+    offset: int
+    nbytes: int
+
+
+class Program(ABC):
+    """A compiled shader."""
+
+    shader: Shader
+    group_size: int
+    uniforms: Mapping[str, Uniform]  # Those that need a value. A driver may leave out any that is never used.
+
+    @abstractmethod
+    def prepare(
+        self, ranges: Sequence[BufferRange], constants: Mapping[str, bytes], late: Sequence[str], pieces: list[range]
+    ) -> Dispatch:
+        """Get ready to run, with a range for each of `shader.blocks`.
+
+        Each uniform is either among the `constants`, or is `late` and gets a value at each run. `pieces` divide the
+        workgroups: each must be submitted on its own, so that the GPU is never busy for long.
+        """
+
+
+class Dispatch(ABC):
+    """A program with all that is the same at every run."""
+
+    @abstractmethod
+    def run(self, leases: Sequence[Lease], values: Sequence[bytes]) -> None:
+        """Run on these buffers, with these values for the late uniforms. Later work sees what it writes."""

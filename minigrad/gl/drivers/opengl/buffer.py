@@ -1,0 +1,55 @@
+"""GL buffers, and the buffer textures through which they may be read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from minigrad.core.dtypes import Array
+from minigrad.gl.drivers.interface import Buffer
+from minigrad.gl.drivers.opengl.functions import R32UI, RG32UI, RGBA32UI, TEXTURE_BUFFER
+
+if TYPE_CHECKING:
+    from minigrad.gl.drivers.opengl.driver import GlDriver
+
+_TEXEL_FORMATS = {1: R32UI, 2: RG32UI, 4: RGBA32UI}
+
+
+class GlBuffer(Buffer):
+    """A moderngl buffer, in `storage`."""
+
+    def __init__(self, driver: GlDriver, capacity: int) -> None:
+        self._driver = driver
+        self.textures: dict[int, int] = {}  # By the words in a texel.
+        self.storage = driver.ctx.buffer(reserve=capacity)
+        try:
+            driver.check(f"allocating {capacity:,} bytes")
+        except BaseException:
+            driver.release(self.storage)
+            raise
+
+    def write(self, words: Array) -> None:
+        """Upload."""
+        self.storage.write(words)
+        self._driver.check("upload")
+
+    def read_into(self, words: Array, offset: int) -> None:
+        """Download."""
+        try:
+            self.storage.read_into(words, words.nbytes, offset)
+        finally:
+            self._driver.check("download")  # If moderngl cannot map the buffer, only GL knows why.
+
+    def new_texture(self, words: int) -> int:
+        """A view with this many words to a texel, left bound to the active unit."""
+        raw = self._driver.raw
+        name = raw.new_texture()
+        raw.bind_texture(TEXTURE_BUFFER, name)
+        raw.tex_buffer(TEXTURE_BUFFER, _TEXEL_FORMATS[words], self.storage.glo)
+        self.textures[words] = name
+        return name
+
+    def free(self) -> None:
+        """Delete the buffer and its textures."""
+        for name in self.textures.values():
+            self._driver.raw.delete_texture(name)
+        self._driver.release(self.storage)

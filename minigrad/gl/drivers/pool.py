@@ -1,0 +1,141 @@
+"""GPU memory: a pool of buffers by size class, and copies to and from the host."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.dtypes import Array, DType, bool_
+from minigrad.core.layout import ceil_div
+from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge
+from minigrad.gl.drivers.current import driver, on_driver, process
+from minigrad.gl.drivers.interface import Buffer, Lease
+
+MAX_CACHED_BYTES = 512 * 2**20
+
+
+@functools.lru_cache(maxsize=1024)
+def size_class(nbytes: int) -> int:
+    """The capacity that serves a request: four classes for each doubling, so at most a quarter is wasted."""
+    step = 1 << max(nbytes.bit_length() - 3, 8)
+    # Never a power of two: llvmpipe would compile each program again for textures of such a size.
+    return ceil_div(nbytes, step) * step + 64
+
+
+class _Entry:
+    """A buffer in the pool, whether idle or leased."""
+
+    __slots__ = ("buffer", "on_return", "watcher")
+
+    def __init__(self, buffer: Buffer, shelf: dict[_Entry, Any]) -> None:
+        self.buffer = buffer
+        # It runs as a lease dies, on any thread. Python code there, as in a __del__, would swallow a Ctrl-C.
+        self.on_return: Callable[[Any], None] = functools.partial(shelf.__setitem__, self)
+        self.watcher: weakref.ref[Lease] | None = None
+
+
+class Pool:
+    """All buffers. Use it on the driver."""
+
+    def __init__(self) -> None:
+        self.total_bytes = 0
+        self.uploaded_bytes = 0
+        self.downloaded_bytes = 0
+        self._entries: set[_Entry] = set()
+        # The idle entries of each capacity, as keys. The last to come back is the first to go out again.
+        self._shelves: dict[int, dict[_Entry, Any]] = collections.defaultdict(dict)
+
+    @property
+    def idle_bytes(self) -> int:
+        """The size of the buffers that nobody has a lease on."""
+        return sum([capacity * len(shelf) for capacity, shelf in self._shelves.items()])
+
+    def allocate(self, nbytes: int) -> Lease:
+        """A buffer of at least this size, with anything in it."""
+        if self.total_bytes > MAX_CACHED_BYTES:
+            self.trim()
+        capacity = size_class(nbytes)
+        shelf = self._shelves[capacity]
+        entry = shelf.popitem()[0] if shelf else self._new_entry(capacity)
+        lease = Lease()
+        lease.buffer = entry.buffer
+        entry.watcher = weakref.ref(lease, entry.on_return)
+        return lease
+
+    def _new_entry(self, capacity: int) -> _Entry:
+        try:
+            buffer = driver().new_buffer(capacity)
+        except MemoryError:
+            self.empty()
+            buffer = driver().new_buffer(capacity)
+        entry = _Entry(buffer, self._shelves[capacity])
+        self._entries.add(entry)
+        self.total_bytes += capacity
+        return entry
+
+    def trim(self) -> None:
+        """Free the idle buffers if there are too many."""
+        if self.idle_bytes > MAX_CACHED_BYTES:
+            self.empty()
+
+    def empty(self) -> None:
+        """Free all idle buffers."""
+        for capacity, shelf in self._shelves.items():
+            while shelf:
+                entry, _ = shelf.popitem()
+                self._entries.remove(entry)
+                self.total_bytes -= capacity
+                entry.buffer.free()
+        driver().reclaim()
+
+
+pool = Pool()
+
+
+@on_driver
+def upload(flat: Array) -> Lease:
+    """Copy a flat array to a new buffer."""
+    refuse_huge("upload", flat.size, flat.dtype)
+    lease = pool.allocate(padded_bytes(flat.size, flat.dtype))
+    if flat.size:
+        words = flat.astype(np.uint32) if flat.dtype == bool_ else flat
+        lease.buffer.write(words)
+        pool.uploaded_bytes += words.nbytes
+    return lease
+
+
+@on_driver
+def download(lease: Lease, dtype: DType, extent: range) -> Array:
+    """Copy part of a buffer to a new array."""
+    words = np.empty(len(extent), np.uint32 if dtype == bool_ else dtype)
+    lease.buffer.read_into(words, extent.start * WIDTHS[dtype])
+    pool.downloaded_bytes += words.nbytes
+    return words.astype(dtype, copy=False)
+
+
+@on_driver
+def _idle_bytes() -> int:
+    pool.trim()
+    return pool.idle_bytes
+
+
+def memory_allocated() -> int:
+    """The bytes of GPU memory that tensors hold."""
+    idle = memory_cached()
+    return pool.total_bytes - idle
+
+
+def memory_cached() -> int:
+    """The bytes of GPU memory that are kept idle, for reuse."""
+    return _idle_bytes() if process.is_used else 0
+
+
+def empty_cache() -> None:
+    """Give idle GPU memory back to the driver."""
+    if memory_cached():
+        on_driver(pool.empty)()
