@@ -175,7 +175,7 @@ class _Watcher:
             step.dispatch.name = name
             # llvmpipe drops a uniform that is not used. A driver that keeps it would find no value for it.
             shader = step.dispatch.program.shader
-            unset = find_uniforms(shader.code).keys() - shader.initialized - launch.bindings.keys()
+            unset = set(find_uniforms(shader.code)) - shader.initialized - launch.bindings.keys()
             _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
 
         def launch(dispatch, original, leases, values):

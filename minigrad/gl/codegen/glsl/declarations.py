@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from minigrad.gl.codegen.glsl.errors import ShaderError
-from minigrad.gl.codegen.glsl.keywords import MEMORY_QUALIFIERS, PRECISION_QUALIFIERS
+from minigrad.gl.codegen.glsl.keywords import KEYWORDS, MEMORY_QUALIFIERS, PRECISION_QUALIFIERS
 from minigrad.gl.codegen.glsl.names import declared_name, members
 from minigrad.gl.codegen.glsl.tokens import Tokens
 
@@ -50,15 +50,18 @@ def find_blocks(code: Tokens, source: str) -> list[Block]:
     return blocks
 
 
-def find_uniforms(code: Tokens) -> dict[str, bool]:
-    """Each uniform's name, and whether it is declared with a value, as in `uniform float gain = 2.0;`."""
-    uniforms = {}
+def find_uniforms(code: Tokens, only_initialized: bool = False) -> Iterator[str]:
+    """The names of the uniforms, or of those that are declared with a value, as in `uniform float gain = 2.0;`."""
     for keyword in code.find("uniform"):
-        statement = range(_after_qualifiers(code, keyword), next(code.find(";", keyword), keyword))
+        statement = range(keyword, next(code.find(";", keyword), keyword))
+        if only_initialized and "=" not in code[statement]:
+            continue
         for declarator in code.split(statement, ","):
-            if (name := declared_name(code, declarator)) is not None:
-                uniforms[code.words[name]] = "=" in code[declarator]
-    return uniforms
+            name = declared_name(code, declarator)
+            if name is None or code.words[name] in KEYWORDS:  # As in `layout(std140) uniform;`.
+                continue
+            if not only_initialized or "=" in code[range(name, declarator.stop)]:
+                yield code.words[name]
 
 
 def uses(code: Tokens, block: Block) -> Iterator[Use]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minigrad.gl.codegen.glsl.conditions import evaluate, integer
 from minigrad.gl.codegen.glsl.errors import ShaderError
-from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize, tokenize_directive
+from minigrad.gl.codegen.glsl.tokens import Tokens, is_directive, tokenize, tokenize_directive
 
 # The value of a macro that only the driver can know, such as __VERSION__ or GL_ARB_gpu_shader5. None if undefined.
 Predefined = Callable[[str], int | None]
@@ -57,66 +57,72 @@ class _Preprocessor:
         self._predefined = predefined
         self._macros = {"__LINE__": _Macro(None, []), "__FILE__": _Macro(None, ["0"])}
         self._conditionals: list[_Conditional] = []
+        self._is_active = True  # Whether this line is in the chosen branch of every #if around it.
+        self._code = Tokens([], [])
+        self._skipped = ""  # What is left of the text that was dropped since the last word.
 
     def run(self, source: Tokens) -> Tokens:
-        gaps: list[str] = []
-        words: list[str] = []
-        unread = [(word, _FROM_SOURCE) for word in reversed(source.words)]
-        is_active = True
-        carried = ""  # The line ends of text that was dropped or expanded, for the next gap.
-        while unread:
-            position = len(source.words) - len(unread)
-            gap, word = source.gaps[position], source.words[position]
-            if "/" in gap:
-                gap = "\n" * gap.count("\n") + " "
-            if "\n" in gap:
-                self.line += gap.count("\n")
-
-            if "#" not in word and word not in self._macros and (is_active or not word):
-                unread.pop()
-                gaps.append(carried + gap)
-                words.append(word)
-                carried = ""
-                continue
-
-            if "#" in word:
-                unread.pop()
-                results = self._directive(word, is_active)
-                is_active = all(conditional.is_active for conditional in self._conditionals)
-                line_ends = word.count("\n")
-            elif is_active:
-                results = [result for result, _ in self._expand_next(unread)]
-                line_ends = "".join(source.gaps[position + 1 : len(source.words) - len(unread)]).count("\n")
+        """The code that the source stands for. Most words are neither macros nor directives, and are copied in runs."""
+        words = source.words
+        gaps = [_blank(gap) if "/" in gap else gap for gap in source.gaps]
+        unread = [(word, _FROM_SOURCE) for word in reversed(words)]
+        end = len(words) - 1
+        position = 0
+        while position <= end:
+            stop = position
+            while stop < end and words[stop] not in self._macros and "#" not in words[stop]:
+                stop += 1
+            if self._is_active:
+                self._write(gaps[position:stop], words[position:stop])
             else:
-                unread.pop()
-                results, line_ends = [], 0
-
-            carried += gap
-            for result in results:
-                gaps.append(carried + " ")  # The space keeps `-` and a macro for `-1` from becoming `--1`.
-                words.append(result)
-                carried = ""
-            carried += "\n" * line_ends + " "
-            self.line += line_ends
+                self._skip("".join(gaps[position:stop]))
+            self._skip(gaps[stop])
+            del unread[len(words) - stop :]
+            self._replace_next(unread)
+            position = len(words) - len(unread)
+            self._skip("".join([words[stop], *gaps[stop + 1 : position]]))
         if self._conditionals:
             self.line = self._conditionals[-1].line
             raise ValueError("this #if has no #endif")
-        return Tokens(gaps, words)
+        return self._code
+
+    def _replace_next(self, unread: list[_Word]) -> None:
+        """Take a directive, or a macro with its arguments, and write what it stands for."""
+        if is_directive(unread[-1][0]):
+            results = self._directive(unread.pop()[0])
+        elif self._is_active:
+            results = [word for word, _ in self._expand_next(unread)]
+        else:
+            unread.pop()
+            results = []
+        self._write([" "] * len(results), results)  # The space keeps `-` and a macro for `-1` from becoming `--1`.
+
+    def _write(self, gaps: list[str], words: list[str]) -> None:
+        if words:
+            self.line += "".join(gaps).count("\n")
+            self._code.gaps += [self._skipped + gaps[0], *gaps[1:]]
+            self._code.words += words
+            self._skipped = ""
+
+    def _skip(self, text: str) -> None:
+        """Leave some text out, but keep its line ends."""
+        self.line += text.count("\n")
+        self._skipped += _blank(text)
 
     # Directives
 
-    def _directive(self, text: str, is_active: bool) -> list[str]:
+    def _directive(self, text: str) -> list[str]:
         """Carry out a directive, and return what stays in its place."""
         tokens = tokenize_directive(text)
         name, rest = tokens.words[1], tokens.words[2:-1]
         if name in ("if", "ifdef", "ifndef"):
-            self._conditionals.append(_Conditional(self.line, is_settled=not is_active))
+            self._conditionals.append(_Conditional(self.line, is_settled=not self._is_active))
             self._branch(name, rest)
         elif name in ("elif", "else", "endif"):
             if not self._conditionals:
                 raise ValueError(f"this #{name} has no #if")
             self._branch(name, rest)
-        elif not is_active or name in ("", "version"):
+        elif not self._is_active or name in ("", "version"):
             pass
         elif name == "define":
             self._define(tokens)
@@ -139,6 +145,7 @@ class _Preprocessor:
             conditional.is_active = False
         else:
             conditional.is_active = conditional.is_settled = self._holds(name, condition)
+        self._is_active = all(conditional.is_active for conditional in self._conditionals)
 
     def _holds(self, name: str, condition: list[str]) -> bool:
         if name == "else":
@@ -216,6 +223,10 @@ class _Preprocessor:
                 part = [(results.pop()[0] + part[0][0], origins), *part[1:]]
             results += part
         return [(word, own | origins) for word, own in results if word]
+
+
+def _blank(text: str) -> str:
+    return "\n" * text.count("\n") + " "
 
 
 def _first(words: list[str]) -> str:

@@ -36,9 +36,13 @@ class Shader:
     blocks: list[Block]
     initialized: set[str]  # The uniforms that are declared with a value.
 
+    @functools.cached_property
+    def _mentions_length(self) -> bool:
+        return "length" in self.code.words
+
     def measures(self, block: Block) -> bool:
         """Whether the code may ask for a buffer's `length()`."""
-        return "length" in self.code.words and any(use.subscript is None for use in uses(self.code, block))
+        return self._mentions_length and any(use.subscript is None for use in uses(self.code, block))
 
 
 def parse(source: str, newest_version: int, predefined: Predefined) -> Shader:
@@ -48,8 +52,10 @@ def parse(source: str, newest_version: int, predefined: Predefined) -> Shader:
     if version < 440 and _has_expression_in_layout(code):
         extensions.append("#extension GL_ARB_enhanced_layouts : enable")
     library = library_for(code)
-    code = rename(code, _STAND_INS)
-    initialized = {name for name, has_value in find_uniforms(code).items() if has_value}
+    for variable, stand_in in _STAND_INS.items():
+        for position in code.find(variable):
+            code.words[position] = stand_in
+    initialized = set(find_uniforms(code, only_initialized=True))
     return Shader(source, _header(version, extensions, code) + library, code, find_blocks(code, source), initialized)
 
 
