@@ -25,7 +25,8 @@ from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms, us
 from minigrad.gl.codegen.glsl.names import may_declare
 from minigrad.gl.codegen.glsl.tokens import is_directive, tokenize
 from minigrad.gl.drivers.current import driver
-from minigrad.gl.drivers.opengl.program import GlDispatch, GlProgram, choose_textures, text_for
+from minigrad.gl.drivers.opengl.driver import GlDispatch
+from minigrad.gl.drivers.opengl.program import GlProgram, choose_textures, text_for
 from minigrad.gl.drivers.opengl.texels import SAMPLER_PREFIX
 from minigrad.gl.drivers.pool import Pool
 
@@ -172,14 +173,13 @@ class _Watcher:
     def wrappers(self):
         def prepare(step, original, name, launch, slots):
             original(step, name, launch, slots)
-            step.dispatch.name = name
             # llvmpipe drops a uniform that is not used. A driver that keeps it would find no value for it.
             shader = step.dispatch.program.shader
             unset = set(find_uniforms(shader.code)) - shader.initialized - launch.bindings.keys()
             _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
 
         def launch(dispatch, original, leases, values):
-            self.running, self.bound = getattr(dispatch, "name", "a kernel from before strict mode"), {}
+            self.running, self.bound = dispatch.name, {}
             self.sampled = [(leases[slot].buffer.storage, words) for _, slot, words in dispatch.textures]
             try:
                 return original(dispatch, leases, values)

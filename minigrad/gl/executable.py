@@ -18,7 +18,7 @@ from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
 from minigrad.gl.codegen.schedule import LateUniform, Launch, Schedule, Window
 from minigrad.gl.drivers.current import driver, on_driver
-from minigrad.gl.drivers.interface import BufferRange, Lease, Program
+from minigrad.gl.drivers.interface import BufferRange, DispatchPlan, Lease, Program
 from minigrad.gl.drivers.pool import pool, size_class, upload
 
 MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for two seconds.
@@ -33,9 +33,7 @@ class Executable:
 
     def __init__(self, name: str, schedule: Schedule, inputs: list[Data], outputs: list[Data], backend: Any) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
-        self._name = name
         self._backend = backend
-        self._driver = driver()
         self._steps = [Step(name, launch, slots) for launch in schedule.launches]
         self._slot_count = len(slots)
         self._fault_slot = slots.get(faults.REPORT.data)
@@ -74,7 +72,6 @@ class Executable:
             step.dispatch.run(leases, values)
             for slot in step.release:
                 leases[slot] = None
-        self._driver.check(self._name)
 
         for position, slot in self._output_slots:
             data = outputs[position]
@@ -101,7 +98,7 @@ class Step:
             if isinstance(binding, LateUniform):
                 late[key] = binding.value, uniform.pack
             elif isinstance(binding, Value):
-                late[key] = _bytes_of_input(slots[binding.data]), bytes
+                late[key] = _bytes_of_input(slots.setdefault(binding.data, len(slots))), bytes
             elif binding is not None:
                 constants[key] = uniform.pack(binding)
             elif uniform.default is not None:
@@ -109,7 +106,8 @@ class Step:
             else:
                 raise _unbound(name, key, launch.bindings)
         self.late = list(late.values())  # For each late uniform: how to find its value, and how to make bytes of that.
-        self.dispatch = program.prepare(ranges, constants, list(late), _pieces(launch, program.group_size))
+        plan = DispatchPlan(name, ranges, constants, list(late), _pieces(launch, program.group_size))
+        self.dispatch = driver().prepare(program, plan)
 
 
 def resident(data: Data, backend: Any) -> Lease:

@@ -53,11 +53,11 @@ def test_a_driver_that_offers_only_the_interface_is_enough(run_python):
                     return overrides.get(name, getattr(inner, name))(*args)
                 return counted
 
-            members = {name: method(name) for name in kind.__abstractmethods__}
+            members = {name: method(name) for name in getattr(kind, "__abstractmethods__", ())}
             members |= {name: getattr(inner, name) for name in vars(kind).get("__annotations__", ())}
             return type("Wrapped", (kind,), members)()
 
-        real, buffers = current.driver(), {}
+        real, buffers, programs = current.driver(), {}, {}
 
         def new_buffer(capacity):
             inner = real.new_buffer(capacity)
@@ -65,17 +65,19 @@ def test_a_driver_that_offers_only_the_interface_is_enough(run_python):
             buffers[outer] = types.SimpleNamespace(buffer=inner)
             return outer
 
+        def prepare(program, plan):
+            dispatch = real.prepare(programs[program], plan)
+            run = lambda leases, values: dispatch.run([x and buffers[x.buffer] for x in leases], values)
+            return wrapped(interface.Dispatch, dispatch, run=run)
+
         def compile(source, use_textures):
-            program = real.compile(source, False)
+            inner = real.compile(source, False)
+            outer = wrapped(interface.Program, inner)
+            programs[outer] = inner
+            return outer
 
-            def prepare(*args):
-                dispatch = program.prepare(*args)
-                run = lambda leases, values: dispatch.run([x and buffers[x.buffer] for x in leases], values)
-                return wrapped(interface.Dispatch, dispatch, run=run)
-
-            return wrapped(interface.Program, program, prepare=prepare)
-
-        current.process.driver = wrapped(interface.Driver, real, new_buffer=new_buffer, compile=compile)
+        overrides = {"new_buffer": new_buffer, "compile": compile, "prepare": prepare}
+        current.process.driver = wrapped(interface.Driver, real, **overrides)
 
         model, x = mg.nn.Linear(4, 1), mg.tensor(np.random.default_rng(0).normal(size=(32, 4)).astype("f4"))
         optimizer = mg.optim.SGD(model.parameters(), lr=0.2)
@@ -92,7 +94,7 @@ def test_a_driver_that_offers_only_the_interface_is_enough(run_python):
         mg.gl.empty_cache()
         assert mg.gl.info()["renderer"] == real.renderer
 
-        kinds = interface.Driver, interface.Buffer, interface.Program, interface.Dispatch
+        kinds = interface.Driver, interface.Buffer, interface.Dispatch
         assert calls.keys() == {f"{kind.__name__}.{name}" for kind in kinds for name in kind.__abstractmethods__}
     """)
 

@@ -38,8 +38,8 @@ class Driver(ABC):
         """Compile a shader, or raise ShaderError. With `use_textures`, the driver may read buffers as textures."""
 
     @abstractmethod
-    def check(self, doing: str) -> None:
-        """Raise if any dispatch since the last check has failed. It need not wait for them."""
+    def prepare(self, program: Program, plan: DispatchPlan) -> Dispatch:
+        """Get ready to run a program many times."""
 
     @abstractmethod
     def synchronize(self) -> None:
@@ -110,27 +110,30 @@ class BufferRange(NamedTuple):
     nbytes: int
 
 
-class Program(ABC):
+class Program:
     """A compiled shader."""
 
     shader: Shader
     group_size: int
     uniforms: Mapping[str, Uniform]  # Those that need a value. A driver may leave out any that is never used.
 
-    @abstractmethod
-    def prepare(
-        self, ranges: Sequence[BufferRange], constants: Mapping[str, bytes], late: Sequence[str], pieces: list[range]
-    ) -> Dispatch:
-        """Get ready to run, with a range for each of `shader.blocks`.
 
-        Each uniform is either among the `constants`, or is `late` and gets a value at each run. `pieces` divide the
-        workgroups: each must be submitted on its own, so that the GPU is never busy for long.
-        """
+class DispatchPlan(NamedTuple):
+    """All that is the same at every run of a program. Each of its uniforms is either constant or late."""
+
+    name: str  # For errors.
+    ranges: list[BufferRange]  # One for each of the shader's blocks.
+    constants: dict[str, bytes]
+    late: list[str]  # These get a value at each run.
+    pieces: list[range]  # Of workgroups. Each is submitted on its own, so that the GPU is never busy for long.
 
 
 class Dispatch(ABC):
-    """A program with all that is the same at every run."""
+    """A program and its plan, ready to run."""
 
     @abstractmethod
     def run(self, leases: Sequence[Lease], values: Sequence[bytes]) -> None:
-        """Run on these buffers, with these values for the late uniforms. Later work sees what it writes."""
+        """Run on these buffers, with these values for the late uniforms. Later work sees what it writes.
+
+        If it fails, the driver raises, either now or before any buffer is read.
+        """

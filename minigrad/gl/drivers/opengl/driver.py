@@ -1,21 +1,23 @@
-"""The driver: one GL context, minigrad's own or a host's, which is current only while minigrad works."""
+"""The driver: making its GL context current while minigrad works, and dispatching programs on it."""
 
 from __future__ import annotations
 
 import functools
+import struct
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import moderngl
 
+from minigrad.gl.codegen.glsl.shader import GROUPS, START
 from minigrad.gl.codegen.limits import MAX_BYTES, Limits
 from minigrad.gl.codegen.text import shader_file
-from minigrad.gl.drivers.interface import Driver, Result
-from minigrad.gl.drivers.opengl import native, startup
+from minigrad.gl.drivers.interface import Dispatch, DispatchPlan, Driver, Program, Result
+from minigrad.gl.drivers.opengl import native, startup, texels
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
-from minigrad.gl.drivers.opengl.functions import ACTIVE_TEXTURE, CURRENT_PROGRAM, Functions
+from minigrad.gl.drivers.opengl.functions import ACTIVE_TEXTURE, CURRENT_PROGRAM, TEXTURE0, TEXTURE_BUFFER, Functions
 from minigrad.gl.drivers.opengl.program import GlProgram
 
 MAX_BLOCKS = 16  # A host application is told that bindings above these are left alone.
@@ -49,13 +51,28 @@ class GlDriver(Driver):
         self.gpus = gpus or [self.renderer]
         self.limits = _limits(ctx.info)
         self._macros: dict[str, int | None] = {}
+        self._context_getters = [system.current_context for system in native.systems()]
+        self._bind = binding.system.binder(binding)
+        self._unbind = binding.system.releaser(binding)
 
     def enter(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         """Make the context current for a call, and then put back the one that was."""
-        binding, outer = self.binding, native.current()
-        if outer == binding:  # Two interrupts in a row left it current.
-            outer = None
-        return _while_current(binding, outer, function, args)
+        make_current, put_back = self._bind, self._unbind
+        for has_context in self._context_getters:
+            # It may be minigrad's own, which two interrupts in a row can leave current.
+            if has_context() and (outer := native.current()) != self.binding:
+                make_current = functools.partial(native.switch, outer, self.binding)
+                put_back = functools.partial(native.switch, self.binding, outer)
+        try:
+            if not make_current():
+                raise RuntimeError("the OpenGL context cannot be made current: it is lost, or another thread has it")
+            return function(*args)
+        finally:
+            try:
+                put_back()
+            except BaseException:  # Ctrl-C. If the context stayed current, no other thread could have it.
+                put_back()
+                raise
 
     def new_buffer(self, capacity: int) -> GlBuffer:
         """A storage buffer."""
@@ -64,6 +81,11 @@ class GlDriver(Driver):
     def compile(self, source: str, use_textures: bool) -> GlProgram:
         """A compute shader."""
         return GlProgram(self, source, use_textures)
+
+    def prepare(self, program: Program, plan: DispatchPlan) -> GlDispatch:
+        """Resolve every name."""
+        assert isinstance(program, GlProgram)
+        return GlDispatch(self, program, plan)
 
     def predefined(self, macro: str) -> int | None:
         """1 if the compiler defines this macro, as it does for each extension. GL has no query, so a shader asks."""
@@ -76,12 +98,15 @@ class GlDriver(Driver):
 
     def check(self, doing: str) -> None:
         """Raise the error that GL has noted, if any. It raises none by itself."""
-        error = self.ctx.error
-        if error != "GL_NO_ERROR":
-            self.clear_errors()
-            if error == "GL_OUT_OF_MEMORY":
-                raise MemoryError(f"{doing}: the GPU is out of memory: free some tensors, or use smaller batches")
-            raise RuntimeError(f"{doing}: {self.renderer} reported {error}: run `python -m minigrad check`")
+        if (error := self.ctx.error) != "GL_NO_ERROR":
+            raise self.explain(doing, error)
+
+    def explain(self, doing: str, error: str) -> Exception:
+        """The exception for a GL error. Any other errors that are pending are dropped."""
+        self.clear_errors()
+        if error == "GL_OUT_OF_MEMORY":
+            return MemoryError(f"{doing}: the GPU is out of memory: free some tensors, or use smaller batches")
+        return RuntimeError(f"{doing}: {self.renderer} reported {error}: run `python -m minigrad check`")
 
     def clear_errors(self) -> None:
         """Forget pending errors. GL keeps one flag for each kind, and those of a lost context may never clear."""
@@ -134,10 +159,9 @@ class AttachedDriver(GlDriver):
         """Make the context current if it is not, and leave the host's state as it was."""
         if threading.get_ident() != self._thread:
             raise RuntimeError("an attached context belongs to its application's thread: use tensors from there")
-        outer = native.current()
-        if outer == self.binding:
+        if native.current() == self.binding:
             return self._as_guest(function, args)
-        return _while_current(self.binding, outer, lambda: self._as_guest(function, args), ())
+        return super().enter(lambda: self._as_guest(function, args), ())
 
     def _as_guest(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
         self.clear_errors()  # They are the host's, and would be taken for ours.
@@ -150,19 +174,61 @@ class AttachedDriver(GlDriver):
             self.raw.active_texture(unit)
 
 
-def _while_current(
-    binding: native.Binding, outer: native.Binding | None, function: Callable[..., Result], args: tuple[Any, ...]
-) -> Result:
-    try:
-        if not native.switch(outer, binding):
-            raise RuntimeError("the OpenGL context cannot be made current: it is lost, or another thread has it")
-        return function(*args)
-    finally:
-        try:
-            native.switch(binding, outer)
-        except BaseException:  # Ctrl-C. If the context stayed current, no other thread could have it.
-            native.switch(binding, outer)
-            raise
+class GlDispatch(Dispatch):
+    """The GL calls of one launch. `run` is minigrad's hottest code, so it only uses what is worked out here."""
+
+    def __init__(self, driver: GlDriver, program: GlProgram, plan: DispatchPlan) -> None:
+        self.name = plan.name
+        self.program = program
+        range_of = dict(zip(program.shader.blocks, plan.ranges, strict=True))
+        self.blocks = [(binding, *range_of[block]) for binding, block in enumerate(program.blocks)]
+        self.textures = [
+            (TEXTURE0 + unit, range_of[block].slot, texels.TEXELS[block.element].words)
+            for unit, block in enumerate(program.textures)
+        ]
+        constants = {**plan.constants, GROUPS: struct.pack("I", plan.pieces[-1].stop)}
+        self._constants = [(program.locations[key], constants[key]) for key in constants.keys() & program.locations]
+        self._late = [program.locations[key] for key in plan.late]
+        self._start = program.locations.get(START)
+        self._pieces = [
+            (struct.pack("2I", piece.start, piece.start * program.group_size), len(piece)) for piece in plan.pieces
+        ]
+        self._is_split = len(plan.pieces) > 1
+        self._driver = driver
+        self._ctx = driver.ctx
+        self._raw = driver.raw
+
+    def run(self, leases: Sequence[Any], values: Sequence[bytes]) -> None:
+        """Set the uniforms that have changed, bind the buffers, and dispatch."""
+        program = self.program
+        if program.last_dispatch is not self:
+            program.last_dispatch = None
+            for location, value in self._constants:
+                if location.held != value:
+                    location.set(value)
+            program.last_dispatch = self
+        if values:
+            for location, value in zip(self._late, values):  # noqa: B905 (a keyword doubles the cost of zip)
+                if location.held != value:
+                    location.set(value)
+
+        # Bindings are made afresh, since a host application may have changed them.
+        for unit, slot, words in self.textures:
+            buffer = leases[slot].buffer
+            self._raw.active_texture(unit)
+            self._raw.bind_texture(TEXTURE_BUFFER, buffer.textures.get(words) or buffer.new_texture(words))
+        for binding, slot, offset, nbytes in self.blocks:
+            leases[slot].buffer.storage.bind_to_storage_buffer(binding, offset, nbytes)
+
+        for start, groups in self._pieces:
+            if self._start is not None and self._start.held != start:
+                self._start.set(start)
+            program.compiled.run(groups)
+            self._ctx.memory_barrier()
+            if self._is_split:
+                self._raw.flush()  # The time limit is on what is submitted at once.
+        if (error := self._ctx.error) != "GL_NO_ERROR":
+            raise self._driver.explain(self.name, error)
 
 
 def _limits(info: dict[str, Any]) -> Limits:

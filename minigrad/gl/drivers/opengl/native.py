@@ -27,9 +27,8 @@ class WindowSystem:
     """
 
     def __init__(self, library: Any, make_current: str, get_address: str, getters: list[Callable[[], Any]]) -> None:
-        self.make_current = _declare(library, make_current, c_int, *[c_void_p] * len(getters))
+        self._make_current = _declare(library, make_current, c_int, *[c_void_p] * len(getters))
         self.current_context = getters[-1]
-        self.no_context = [None] * (len(getters) - 1)  # After a display, these arguments release the context.
         self._library = library
         self._get_address = _declare(library, get_address, c_void_p, ctypes.c_char_p)
         self._getters = getters
@@ -37,6 +36,15 @@ class WindowSystem:
     def current(self) -> Binding | None:
         """The context that is current on this thread."""
         return Binding(self, tuple([get() for get in self._getters])) if self.current_context() else None
+
+    def binder(self, binding: Binding) -> Callable[[], int]:
+        """A function that makes a context current, and tells whether that worked."""
+        return functools.partial(self._make_current, *map(c_void_p, binding.handles))
+
+    def releaser(self, binding: Binding) -> Callable[[], int]:
+        """A function that leaves this thread with no context, so that another thread can take this one."""
+        display, *rest = binding.handles
+        return functools.partial(self._make_current, c_void_p(display), *[None] * len(rest))
 
     def function(self, name: str) -> Any:
         """A GL function that takes ints and pointers, and returns nothing."""
@@ -82,7 +90,8 @@ def _wgl() -> WindowSystem:
 
 
 @functools.cache
-def _systems() -> list[WindowSystem]:
+def systems() -> list[WindowSystem]:
+    """The window systems that this machine has."""
     found = []
     for load in [_wgl] if sys.platform == "win32" else [_egl, _glx]:
         try:
@@ -94,15 +103,15 @@ def _systems() -> list[WindowSystem]:
 
 def current() -> Binding | None:
     """The context that is current on this thread, whoever made it."""
-    for system in _systems():
-        if system.current_context():
-            return system.current()
+    for system in systems():
+        if binding := system.current():
+            return binding
     return None
 
 
 def switch(old: Binding | None, new: Binding | None) -> bool:
-    """Change this thread's context, and tell whether that worked. With no new one, another thread can take the old."""
+    """Change this thread's context, and tell whether that worked."""
     # EGL refuses a thread on which GLX is current, and the reverse.
     if old is not None and (new is None or new.system is not old.system):
-        old.system.make_current(old.handles[0], *old.system.no_context)
-    return new is None or new.system.make_current(*new.handles) != 0
+        old.system.releaser(old)()
+    return new is None or new.system.binder(new)() != 0
