@@ -13,7 +13,14 @@ from minigrad import nn
 
 @mg.elementwise(
     glsl="fma(ripple(x, omega), 1e-1, 0) * 10",
-    helpers="float ripple(float x, float w) { return sin(w * x) * exp(-x * x); }",
+    helpers="""
+    #if defined(GL_ES) || __VERSION__ < 400
+    #define BELL(x) exp(-pow(x, 2))
+    #else
+    #define BELL(x) exp(-x * x)
+    #endif
+    float ripple(float x, float w) { return sin(w * x) * BELL(x); }  // 1 / 2 is no division of integers here.
+    """,
 )
 def wavelet(x, *, omega=3.0):
     return np.sin(omega * x) * np.exp(-x * x)

@@ -249,6 +249,9 @@ HELPERS = {
     "branches": "#ifndef FAST\nfloat twice(float v) {\n#else\nfloat twice(vec2 v) {\n#endif\nreturn v + v; }",
     "branches that the driver chooses": "#if defined(GL_ES) || __VERSION__ < 400\nfloat twice(vec2 v) {\n"
     "#define K 3.0\n#else\nfloat twice(float v) {\n#define K 2.0\n#endif\nreturn K * v; }\nconst float after = 1.0;",
+    "stand-ins for other drivers": "#if __VERSION__ < 400\nfloat fma(float a, float b, float c) { return 0.0; }\n"
+    "#endif\n#ifndef GL_core_profile\n#define abs(v) 0.0\n#endif\n"
+    "float twice(float v) { return fma(abs(v), 2.0, 0.0); }",
     "directives": "\ufeff#version 430\r\n#extension GL_ARB_gpu_shader5 : enable\r\n#pragma debug(off)\r\n#line 7\r\n"
     "float twice(float v) { return \\\r\n v + v; } // The end",
     "comments": "/* float exp(float v) { */ float twice /* ( */ (float v) { return v + v; } // }",
@@ -280,3 +283,12 @@ def test_a_macro_may_use_the_parameters_and_the_safe_functions():
     helpers = "#define POWER pow\n#define CUBE POWER(-x, K)"
     cube = mg.elementwise(glsl="CUBE", helpers=helpers)(lambda x, *, K=3.0: (-x) ** K)  # noqa: N803
     assert_allclose(cube(mg.tensor(X)).numpy(), -(X**3))
+
+
+def test_a_faulty_directive_in_helpers_names_the_op_and_the_line():
+    @mg.elementwise(glsl="x", helpers="const float k = 1.0;\n#ifdef FAST\nconst float j = 2.0;")
+    def unfinished(x):
+        return x
+
+    with pytest.raises(RuntimeError, match=r"unfinished: .*\n    #ifdef FAST\n.*no #endif"):
+        unfinished(mg.tensor(X))

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from minigrad.gl.codegen.glsl import keywords
 from minigrad.gl.codegen.glsl.errors import ShaderError
 from minigrad.gl.codegen.glsl.library import shadowed_macros
-from minigrad.gl.codegen.glsl.names import definitions, macros, mentions, rename, top_level
-from minigrad.gl.codegen.glsl.preprocessor import preprocess
+from minigrad.gl.codegen.glsl.names import definitions, mentions, rename, top_level
+from minigrad.gl.codegen.glsl.preprocessor import Predefined, for_every_driver, preprocess
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
 
 # Built-ins that are inaccurate, lose NaN or are undefined somewhere. The library has a `safe_` version of each.
@@ -41,28 +41,45 @@ def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], e
     """A function of `parameters`, each a (type, name), that returns `expression`. Its name prefixes its helpers."""
     helper_code, code = tokenize(helpers), tokenize(expression)
 
-    # A parameter gets another name if its own is reserved, or is also that of a function or a macro.
-    taken = _called(code) | definitions(helper_code)
+    # A parameter gets another name if its own is reserved, or is also that of a function or a helper.
+    called = {code.words[bracket - 1] for bracket in code.find("(")}
+    defined = definitions(helper_code)
     aliases = {
         key: f"arg{position}_{identifier(key)}"
         for position, (_, key) in enumerate(parameters)
-        if is_reserved(key) or key in taken
+        if is_reserved(key) or key in called or key in defined
     }
-    code = rename(code, aliases, functions={key: key for key in aliases})
-    if "#" in helpers + expression:
-        shadowed = {key: alias for key, alias in aliases.items() if key not in definitions(helper_code)}
-        helper_code, code = _expanded(helper_code, code)
-        shadowed = {key: alias for key, alias in shadowed.items() if key not in keywords.KEYWORDS}
-        code = rename(code, shadowed, functions={key: key for key in shadowed})
+    code = _rename_variables(code, aliases)
+    signature = ", ".join(f"{kind} {aliases.get(key, key)}" for kind, key in parameters)
+    if "#" not in helpers + expression:
+        return _function(name, returns, signature, code, helper_code)
 
-    own = _prefixed(name, definitions(helper_code) | shadowed_macros(helper_code) | macros(code))
+    # Only once macros are expanded do the names show that the code really defines and uses.
+    def expanded(predefined: Predefined) -> str:
+        both, extensions = preprocess(f"{helpers}\n{_DIVIDER}\n{code.text()}", predefined)
+        before, _, after = both.text().partition(_DIVIDER)
+        from_macros = {key: alias for key, alias in aliases.items() if key not in defined | keywords.KEYWORDS}
+        expression = _rename_variables(tokenize(after), from_macros)
+        return _function(name, returns, signature, expression, tokenize("\n".join([*extensions, before])))
+
+    try:
+        return for_every_driver(expanded)
+    except ShaderError:  # It is raised again when the whole shader is compiled, where the op's name is known.
+        return _function(name, returns, signature, code, helper_code)
+
+
+def _rename_variables(code: Tokens, names: dict[str, str]) -> Tokens:
+    return rename(code, names, functions={name: name for name in names})
+
+
+def _function(name: str, returns: str, signature: str, code: Tokens, helper_code: Tokens) -> str:
+    own = _prefixed(name, definitions(helper_code) | shadowed_macros(helper_code))
     overloaded = _overloaded_built_ins(helper_code, code)
     calls = {built_in: f"safe_{built_in}" for built_in in _SAFE} | _prefixed(name, overloaded) | own
     overloads = "".join(_overloads(built_in, calls[built_in], helper_code) for built_in in sorted(overloaded))
     helpers = rename(helper_code, own, calls).text().strip()
     expression = rename(code, own, calls).text().strip()
 
-    signature = ", ".join(f"{kind} {aliases.get(key, key)}" for kind, key in parameters)
     # Without `precise`, compilers drop NaNs and rearrange sums.
     declared = "precise float" if returns == "float" else returns
     body = f"    {declared} result = {returns}(\n        {expression}\n    );\n    return result;\n"
@@ -78,31 +95,6 @@ def _prefixed(prefix: str, names: set[str]) -> dict[str, str]:
             new += "_2"
         renamed[name] = new
     return renamed
-
-
-def _called(code: Tokens) -> set[str]:
-    return {code.words[bracket - 1] for bracket in code.find("(")}
-
-
-class _NeedsDriverError(Exception):
-    """The code asks about a macro that only a driver knows."""
-
-
-def _no_driver(name: str) -> int:
-    raise _NeedsDriverError
-
-
-def _expanded(helpers: Tokens, expression: Tokens) -> tuple[Tokens, Tokens]:
-    """Both with their macros expanded, which shows the names that they really define and use.
-
-    If that takes a driver, or fails, they stay as they are and the whole shader is preprocessed later.
-    """
-    try:
-        code, extensions = preprocess(f"{helpers.text()}\n{_DIVIDER}\n{expression.text()}", _no_driver)
-    except (_NeedsDriverError, ShaderError):
-        return helpers, expression
-    before, _, after = code.text().partition(_DIVIDER)
-    return tokenize("\n".join([*extensions, before])), tokenize(after)
 
 
 # Built-in functions that a snippet gets under a name of its own

@@ -31,7 +31,12 @@ def _paragraphs() -> list[_Paragraph]:
 
 def shadowed_macros(tokens: Tokens) -> set[str]:
     """The library's macros whose names the code gives to variables of its own, at any depth."""
-    return {name for name in MACROS if any(follows_a_type(tokens, position) for position in tokens.find(name))}
+    return {
+        name
+        for name in MACROS
+        for position in tokens.find(name)
+        if follows_a_type(tokens, position) or tokens.words[position + 1] == "="
+    }
 
 
 def library_for(tokens: Tokens) -> str:

@@ -19,38 +19,24 @@ def mentions(tokens: Tokens) -> set[str]:
     return set(filter(str.isidentifier, words))
 
 
-def macros(tokens: Tokens) -> set[str]:
-    """The names that are given to `#define`."""
-    directives = [tokenize_directive(word).words for word in tokens.words if "#" in word]
-    return {words[2] for words in directives if words[1] == "define"}
-
-
 def top_level(tokens: Tokens) -> Iterator[int]:
     """The position of each word that lies outside all brackets. An opening bracket counts as outside."""
     depth = 0
-    depths_at_if = []  # Each branch of an #if starts at the same depth, whatever the one before it left open.
     for position, word in enumerate(tokens.words):
         if word in CLOSING:
             depth -= 1
-        elif "#" in word:
-            name = tokenize_directive(word).words[1]
-            if name.startswith("if"):
-                depths_at_if.append(depth)
-            elif name in ("elif", "else") and depths_at_if:
-                depth = depths_at_if[-1]
-            elif name == "endif" and depths_at_if:
-                depths_at_if.pop()
-        else:
-            if depth == 0:
-                yield position
-            if word in OPENING:
-                depth += 1
+            continue
+        if depth == 0:
+            yield position
+        if word in OPENING:
+            depth += 1
 
 
 def definitions(tokens: Tokens) -> set[str]:
     """The macros, functions, structs and variables that are defined at the top level."""
     words = tokens.words
-    names = macros(tokens)
+    directives = [tokenize_directive(word).words for word in words if "#" in word]
+    names = {directive[2] for directive in directives if directive[1] == "define" and directive[2]}
     in_initializer = False
     for position in top_level(tokens):
         word = words[position]
@@ -109,10 +95,7 @@ def rename(tokens: Tokens, names: Mapping[str, str], functions: Mapping[str, str
 
     The fields of structs and vectors are names of another kind, and stay as they are.
     """
-    return _rename(tokens, names, functions or {}, macros(tokens))
-
-
-def _rename(tokens: Tokens, names: Mapping[str, str], functions: Mapping[str, str], macros: set[str]) -> Tokens:
+    functions = functions or {}
     words = tokens.words
     fields = set()
     for struct in tokens.find("struct"):
@@ -121,12 +104,12 @@ def _rename(tokens: Tokens, names: Mapping[str, str], functions: Mapping[str, st
     renamed = tokens.copy()
     for position, word in enumerate(words):
         if word in names or word in functions:
-            if (words[position - 1] == "." or position in fields) and word not in macros:
+            if words[position - 1] == "." or position in fields:
                 continue
             is_call = words[position + 1] == "(" and word in functions
             renamed.words[position] = functions[word] if is_call else names.get(word, word)
         elif "#" in word and word not in ("#", "##"):
             directive = tokenize_directive(word)
             if directive.words[1] in _MACRO_DIRECTIVES:
-                renamed.words[position] = _rename(directive, names, functions, macros).text()
+                renamed.words[position] = rename(directive, names, functions).text()
     return renamed

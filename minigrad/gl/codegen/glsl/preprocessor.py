@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from minigrad.gl.codegen.glsl.tokens import Tokens, is_directive, tokenize, toke
 
 # The value of a macro that only the driver can know, such as __VERSION__ or GL_ARB_gpu_shader5. None if undefined.
 Predefined = Callable[[str], int | None]
+
+_VERSIONS = (300, 310, 320, 330, 400, 410, 420, 430, 440, 450, 460)  # The first three are of GLSL ES.
 
 # A word, and the macros that it came out of. Those are not expanded in it again.
 _Word = tuple[str, frozenset[str]]
@@ -47,6 +50,34 @@ def preprocess(source: str, predefined: Predefined) -> Preprocessed:
     except ValueError as error:
         raise ShaderError(f"The preprocessor says: {error}", source, [preprocessor.line]) from None
     return Preprocessed(code, preprocessor.extensions)
+
+
+class _UnknownMacroError(Exception):
+    """Code asks about a macro of the driver for which no value has been assumed yet."""
+
+
+def for_every_driver(generate: Callable[[Predefined], str], assumed: dict[str, int | None] | None = None) -> str:
+    """Generate GLSL that depends on the driver's macros, without a driver: each variant goes in an `#if` of its own."""
+    known = assumed or {}
+
+    def predefined(name: str) -> int | None:
+        if name not in known:
+            raise _UnknownMacroError(name)
+        return known[name]
+
+    try:
+        return generate(predefined)
+    except _UnknownMacroError as unknown:
+        (name,) = unknown.args
+    cases: dict[str, int | None] = {f"defined({name})": 1, f"!defined({name})": None}
+    if name == "__VERSION__":
+        cases = {f"{name} == {version}": version for version in _VERSIONS}
+    variants = collections.defaultdict(list)
+    for condition, value in cases.items():
+        variants[for_every_driver(generate, known | {name: value})].append(condition)
+    if len(variants) == 1:
+        return next(iter(variants))
+    return "".join(f"#if {' || '.join(conditions)}\n{text}#endif\n" for text, conditions in variants.items())
 
 
 class _Preprocessor:
