@@ -136,8 +136,8 @@ def _fits_a_texture(data: Data) -> bool:
 
 
 def _value(name: str, shader: Shader, block: Block, bindings: Mapping[str, Any]) -> Value:
-    """The tensor that is named like a block's array or, if that tells nothing, like its instance."""
-    is_ambiguous = sum(other.name == block.name for other in shader.blocks) > 1
+    """The tensor that is named like a block's array. If none is, or blocks share that name, its instance decides."""
+    is_ambiguous = [other.name for other in shader.blocks].count(block.name) > 1
     keys = (block.instance, block.name) if is_ambiguous else (block.name, block.instance)
     for key in keys:
         if isinstance(value := bindings.get(key), Value):

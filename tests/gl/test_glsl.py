@@ -292,3 +292,10 @@ def test_a_faulty_directive_in_helpers_names_the_op_and_the_line():
 
     with pytest.raises(RuntimeError, match=r"unfinished: .*\n    #ifdef FAST\n.*no #endif"):
         unfinished(mg.tensor(X))
+
+
+def test_an_error_behind_a_macro_shows_the_line_as_it_was_written():
+    helpers = "#define SCALE 3.0\nfloat good(float v) { return v; }\nfloat bad(float v) { return SCALE * oops; }"
+    with pytest.raises(RuntimeError) as raised:
+        mg.elementwise(glsl="good(x) + bad(x)", helpers=helpers)(lambda x: x)(mg.tensor(X))
+    assert str(raised.value).split("\n")[1] == "    float bad(float v) { return SCALE * oops; }"

@@ -54,7 +54,7 @@ def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], e
     if "#" not in helpers + expression:
         return _function(name, returns, signature, code, helper_code)
 
-    # Only once macros are expanded do the names show that the code really defines and uses.
+    # Macros are expanded first, because they can hide the names that the code defines and uses.
     def expanded(predefined: Predefined) -> str:
         both, extensions = preprocess(f"{helpers}\n{_DIVIDER}\n{code.text()}", predefined)
         before, _, after = both.text().partition(_DIVIDER)

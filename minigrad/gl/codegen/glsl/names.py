@@ -73,7 +73,7 @@ def declared_name(tokens: Tokens, declarator: range) -> int | None:
 
 
 def may_declare(tokens: Tokens, position: int) -> bool:
-    """Whether the name at this position may be the one that a declaration introduces. False is certain."""
+    """Whether the name at this position may be the one that a declaration introduces. If not, it is surely a use."""
     before = tokens.words[position - 1]
     if before == ",":  # Between arguments it is a use, but `float a, b;` declares it.
         bracket = tokens.enclosing(position)
