@@ -19,9 +19,9 @@ from minigrad.gl.codegen.glsl import keywords
 from minigrad.gl.codegen.glsl.library import library_for
 from minigrad.gl.codegen.glsl.names import definitions, rename
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
+from minigrad.gl.codegen.products import linear_steps, operands
 from minigrad.gl.codegen.text import TYPES, identifiers
 from minigrad.graph.trace import Graph
-from minigrad.ops.linalg.matmul_kernel import linear_steps, operands
 from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ def to_glsl(
 
     writer = _Writer(x, graph.known(), max_weights)
     for call in graph.kernels:
-        for step in linear_steps(call) if call.op.name == "linear" else [call]:
+        steps = linear_steps(call) if call.op.name == "linear" else [call]
+        for step in steps:
             writer.add(step)
     writer.lines.append(f"for (int i = 0; i < {result.size}; i++) y[i] = {writer.element(result, 'i')};")
     helpers = _portable_helpers([*writer.functions.sources.values()], writer.constants())
@@ -196,8 +197,9 @@ class _Writer:
 
     def _compute(self, call: Call) -> None:
         copies = [from_array(self._constant(x).array().copy(), "cpu") for x in call.inputs]
-        known = self._known[call.out.data] = call.out.data.placeholder()
-        cpu.run(Call(call.op, copies, call.attrs, [Value(known)]))
+        results = {out.data: out.data.placeholder() for out in call.outputs}
+        cpu.run(Call(call.op, copies, call.attrs, [Value(data) for data in results.values()]))
+        self._known.update(results)
 
     def _is_linear(self, call: Call) -> bool:
         """Whether this is a product of two matrices, one of which is constant."""

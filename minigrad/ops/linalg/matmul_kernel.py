@@ -16,6 +16,7 @@ from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.elementwise import Chain
 from minigrad.gl.codegen.fusion import schedule_calls, schedule_epilogue
 from minigrad.gl.codegen.moving import from_offset, is_aligned
+from minigrad.gl.codegen.products import linear_steps, operands, transposed
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
@@ -72,30 +73,6 @@ class LinearKernel(Fusible):
         schedule_calls(gl, [*linear_steps(call), *epilogue.calls], epilogue.outputs)
 
 
-def linear_steps(call: Call) -> tuple[Call, Call]:
-    """A call of `linear` as a product and a sum."""
-    x, weight, bias = call.inputs
-    product = Value(Data(call.out.shape, x.dtype, call.out.data.device))
-    multiply = Call(get_op("matmul"), [x, weight], {"transposed": "b"}, [product])
-    add_bias = Call(get_op("add"), [product, bias], {}, call.outputs)
-    return multiply, add_bias
-
-
-def operands(call: Call) -> list[Value]:
-    """The two matrices that a call multiplies, one of which it may transpose first."""
-    a, b = call.inputs
-    if call.attrs["transposed"] == "a":
-        a = _transposed(a)
-    elif call.attrs["transposed"] == "b":
-        b = _transposed(b)
-    return [a, b]
-
-
-def _transposed(x: Value) -> Value:
-    batch = range(len(x.shape) - 2)
-    return Value(x.data, x.layout.permute([*batch, -1, -2]))
-
-
 def _slice_depth(depth: int, result_size: int) -> int:
     """A small product needs many slices to keep a GPU busy. A large one has no room for many."""
     if depth > MAX_DEPTH and result_size <= 2**14:
@@ -126,7 +103,7 @@ def _launch(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, sl
     # The shader sees both operands as (batch, batch, line, depth).
     batches = math.prod(batch[:-1]), math.prod(batch[-1:])
     a = window(gl, _with_batches(gl, a, batches))
-    b = _transposed(window(gl, _with_batches(gl, b, batches)))
+    b = transposed(window(gl, _with_batches(gl, b, batches)))
 
     # A narrow result would leave most of a large tile empty.
     tiling = IN_REGISTERS if gl.target.software_tuning or columns < 32 else IN_SHARED_MEMORY
