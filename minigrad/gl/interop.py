@@ -32,7 +32,7 @@ _BYTES = {
 
 def _check_owner(op: str, thing: Any, kind: type) -> None:
     if state.trace is not None:
-        raise CaptureError(f"{op} copies at once: call it outside the compiled function")
+        raise CaptureError(f"{op} copies at once: call it outside the replayed function")
     host.check_owner(op, thing, kind)
 
 
@@ -71,7 +71,9 @@ def _dense(op: str, tensor: Tensor) -> Data:
     if not is_tensor(tensor):
         raise TypeError(f"{op}: expected a tensor, got {type(tensor).__name__}")
     source = tensor.detach().to("gl")
-    return (source if source._value.is_whole else source.clone())._value.data
+    data = (source if source._value.is_whole else source.clone())._value.data
+    data.compute()
+    return data
 
 
 def from_buffer(buffer: host.Buffer, shape: Sequence[int], dtype: Any = float32) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any, cast
 
-from minigrad.core.state import Function
+from minigrad.core.state import Function, flush
 from minigrad.gl.drivers.interface import Driver, Result
 from minigrad.gl.drivers.opengl import startup
 from minigrad.gl.drivers.opengl.driver import open_driver
@@ -102,10 +102,10 @@ def info() -> dict[str, Any]:
     }
 
 
-@on_driver
 def synchronize() -> None:
-    """Wait until the GPU has finished all work so far."""
-    driver().synchronize()
+    """Wait until the GPU has finished all work so far, deferred kernels included."""
+    flush()
+    on_driver(driver().synchronize)()
 
 
 @on_driver

@@ -12,6 +12,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, DType, bool_
 from minigrad.core.layout import ceil_div
+from minigrad.core.state import flush
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge
 from minigrad.gl.drivers.current import driver, on_driver, process
 from minigrad.gl.drivers.interface import Buffer, Lease
@@ -132,6 +133,7 @@ def memory_allocated() -> int:
 
 def memory_cached() -> int:
     """The bytes of GPU memory that are kept idle, for reuse."""
+    flush()
     return _idle_bytes() if process.is_used else 0
 
 
