@@ -10,11 +10,14 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from minigrad.autograd.modes import enable_grad, no_grad
-from minigrad.graph.queue import fusing, on_failure
+from minigrad.core.value import from_array
+from minigrad.graph.queue import fusing
 from minigrad.graph.trace import Watched, watch
 from minigrad.optim.kernels import optim_blend
-from minigrad.tape.base import is_tensor
+from minigrad.tape.base import is_tensor, wrap
 from minigrad.tensor import Tensor
 
 __all__ = ["Optimizer"]
@@ -180,14 +183,10 @@ def with_weight_decay(grad: Tensor, param: Tensor, group: dict[str, Any]) -> Ten
 def running(state: dict[str, Any], name: str, param: Tensor) -> Tensor:
     """The tensor `state[name]`, which starts as zeros."""
     found: Tensor | None = state.get(name)
-    return start_state(state, name, param.new_zeros(param.shape)) if found is None else found
-
-
-def start_state(state: dict[str, Any], name: str, tensor: Tensor) -> Tensor:
-    """Add a tensor to the state of a parameter. It goes again if its kernel is deferred and then fails."""
-    state[name] = tensor
-    on_failure(lambda: state.pop(name, None))
-    return tensor
+    if found is None:
+        # From the host and not by a kernel, so that the first step has the same plan as all later ones.
+        found = state[name] = wrap(from_array(np.zeros(param.shape, param.dtype), param._cell.data.device))
+    return found
 
 
 def count_step(state: dict[str, Any]) -> int:

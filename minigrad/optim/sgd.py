@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from minigrad.graph.queue import on_failure
 from minigrad.optim.kernels import optim_blend, optim_descend, update
-from minigrad.optim.optimizer import Optimizer, Params, start_state, with_weight_decay
+from minigrad.optim.optimizer import Optimizer, Params, with_weight_decay
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
@@ -40,7 +41,8 @@ class SGD(Optimizer):
             state = self.state[param]
             velocity = state.get("momentum_buffer")
             if velocity is None:
-                velocity = start_state(state, "momentum_buffer", grad.clone())
+                velocity = state["momentum_buffer"] = grad.clone()
+                on_failure(lambda: state.pop("momentum_buffer", None))  # That copy is deferred, and may never be made.
             else:
                 update(velocity, optim_blend, grad, keep=momentum, weight=1 - group["dampening"])
             direction = optim_blend(velocity, grad, keep=momentum, weight=1.0) if group["nesterov"] else velocity

@@ -1,5 +1,6 @@
 """`compile` runs the Python at every call, so nothing freezes, and nothing that works eagerly is refused."""
 
+import functools
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -166,7 +167,8 @@ def test_a_bad_label_raises_where_it_does_eagerly(device, handoff, spoil):
         assert outcome(mg.compile) == outcome(lambda function: function)
 
 
-def test_a_failed_flush_keeps_the_parameters_and_the_optimizer(device):
+@pytest.mark.parametrize("make_optimizer", [mg.optim.Adam, functools.partial(mg.optim.SGD, momentum=0.9)])
+def test_a_failed_flush_keeps_the_parameters_and_the_optimizer(device, make_optimizer):
     @mg.shader(glsl=None, shape=lambda x: x.shape)
     def fragile(x):
         if np.isnan(x).any():
@@ -176,7 +178,7 @@ def test_a_failed_flush_keeps_the_parameters_and_the_optimizer(device):
     def program(fails_at):
         mg.manual_seed(0)
         model, kept = mlp(), []
-        optimizer = mg.optim.Adam(model.parameters(), lr=0.1)
+        optimizer = make_optimizer(model.parameters(), lr=0.1)
 
         @mg.compile
         def step(x, y):
