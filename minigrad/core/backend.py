@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from minigrad.core.value import Data, Value, frozen
 
 # A prepared kernel. It gets its inputs, the attributes of each of its calls, and the placeholders to fill.
 Runner = Callable[[Sequence[Value], Sequence[Attrs], Sequence[Data]], None]
+
+
+class FusedCalls(NamedTuple):
+    """Calls that are fused, as `Backend.prepare` takes them."""
+
+    calls: Sequence[Call]
+    inputs: list[Value]
+    outputs: list[Data]
+    scalars: set[Data]
 
 
 class Backend:
@@ -80,6 +89,14 @@ class Backend:
             self.run(Call(op, [inputs[position] for position in positions], attrs[0], list(map(Value, outputs))))
 
         return run
+
+    def can_share_launch(self, calls: Sequence[Call]) -> bool:
+        """Whether these fused calls are so small that they should run together with others."""
+        return False
+
+    def prepare_together(self, kernels: Sequence[FusedCalls]) -> Runner:
+        """Like `prepare`, for kernels that do not depend on each other. Their arguments come one after another."""
+        raise NotImplementedError
 
     def source(self, calls: Sequence[Call], outputs: list[Data], scalars: set[Data]) -> str:
         """The code of the kernel that `prepare` would make, if there is any to show."""

@@ -7,25 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.backend import Backend, Runner, register_backend
+from minigrad.core.backend import Backend, FusedCalls, Runner, register_backend
 from minigrad.core.dtypes import Array
 from minigrad.core.op import Attrs, Call
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults
 from minigrad.gl.codegen import fusion
+from minigrad.gl.codegen.bundle import Bundle
 from minigrad.gl.codegen.glsl.errors import ShaderError
 from minigrad.gl.codegen.glsl.shader import complete
 from minigrad.gl.codegen.group import Group, schedule_for
-from minigrad.gl.codegen.key import call_key, group_key, variant_key
+from minigrad.gl.codegen.key import call_key
 from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
+from minigrad.gl.codegen.merge import merged
+from minigrad.gl.codegen.schedule import Fusible, Launch
 from minigrad.gl.codegen.text import identifiers
 from minigrad.gl.drivers.current import driver, is_available, on_driver, start
 from minigrad.gl.drivers.pool import download
-from minigrad.gl.executable import Executable, resident
+from minigrad.gl.executable import Executable, program_of, resident
 
 MAX_CACHED_KERNELS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
+SMALL = 2048  # A kernel with no more results than this takes less time than its dispatch.
 
 
 def current_limits() -> Limits:
@@ -68,7 +72,7 @@ class GlBackend(Backend):
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs. An eager call is a fused group of one."""
         key = call_key(call, (state.pack, state.tuning), current_limits)
-        executable = self._executables.get(key) or self._build(key, Group.of_call(call))
+        executable = self._executables.get(key) or self._build(key, Bundle([Group.of_call(call)]))
         executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
@@ -76,23 +80,35 @@ class GlBackend(Backend):
         limits = current_limits()
         return len(calls) <= MAX_FUSED_CALLS and buffers <= limits.max_blocks and fusion.can_fuse(calls, limits)
 
+    def can_share_launch(self, calls: Sequence[Call]) -> bool:
+        """Whether the calls have few results, and shaders that are generated or built in."""
+        op = calls[0].op
+        kernel = op.kernels["gl"]
+        is_built_in = op.__module__.startswith("minigrad.") and kernel is op._declared_kernels.get("gl")
+        return calls[0].out.size <= SMALL and not op.in_place and (is_built_in or isinstance(kernel, Fusible))
+
     def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
         """Make one kernel of the calls. The result is for the present registry: prepare again after a change."""
-        first_attrs = [call.attrs for call in calls]
-        group = Group(calls, inputs, outputs, scalars).at(inputs, first_attrs)
-        variant_of = variant_key(group, current_limits)
+        return self.prepare_together([FusedCalls(calls, inputs, outputs, scalars)])
+
+    def prepare_together(self, kernels: Sequence[FusedCalls]) -> Runner:
+        """Make one runner of independent kernels. It finds another executable when an offset or attribute needs one."""
+        first_inputs = [x for kernel in kernels for x in kernel.inputs]
+        first_attrs = [call.attrs for kernel in kernels for call in kernel.calls]
+        bundle = Bundle([Group(*kernel) for kernel in kernels]).at(first_inputs, first_attrs)
+        variant_of = bundle.variant_key(current_limits)
         if variant_of is None:
-            return self._find(group)
+            return self._find(bundle)
 
         find = Override(pack=state.pack, tuning=state.tuning)(self._find)
-        latest = variant_of(inputs, first_attrs), find(group)  # One tuple, so that no thread sees half a change.
+        latest = variant_of(first_inputs, first_attrs), find(bundle)  # One tuple, so no thread sees half a change.
 
         def run(inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
             nonlocal latest
             known, executable = latest
             variant = variant_of(inputs, attrs)
             if variant != known:
-                executable = find(group.at(inputs, attrs))
+                executable = find(bundle.at(inputs, attrs))
                 latest = variant, executable
             executable(inputs, attrs, outputs)
 
@@ -107,40 +123,68 @@ class GlBackend(Backend):
         launches = schedule_for(group, target).launches
         return "\n".join(dict.fromkeys(complete(launch.source) for launch in launches))
 
-    def _find(self, group: Group) -> Runner:
-        key = group_key(group, (state.pack, state.tuning), current_limits)
-        return self._executables.get(key) or self._build(key, group)
+    def _find(self, bundle: Bundle) -> Runner:
+        key = bundle.key((state.pack, state.tuning), current_limits)
+        return self._executables.get(key) or self._build(key, bundle)
 
     @on_driver
-    def _build(self, key: Hashable, group: Group) -> Runner:
-        """Compile a group, and keep it in the cache."""
+    def _build(self, key: Hashable, bundle: Bundle) -> Runner:
+        """Compile a bundle, and keep it in the cache."""
         target = current_target()
-        executable = self._compile(group.generalized(target.limits), target)
+        executable = self._compile(bundle.generalized(target.limits), target)
         if len(self._executables) >= MAX_CACHED_KERNELS:
             oldest = next(iter(self._executables))
             del self._executables[oldest]
         self._executables[key] = executable
         return executable
 
-    def _compile(self, group: Group, target: Target) -> Runner:
-        schedule = schedule_for(group, target)
-        written = [text for call in group.calls for text in getattr(call.op.kernels["gl"], "written", ())]
-        if target.limits.is_software and target.software_tuning and any(map(_has_loop, written)):
-            schedule.launches = [faults.guard_loops(group.name, launch) for launch in schedule.launches]
-
-        inputs = [x.data for x in group.inputs]
-        first = group.calls[0]
-        outputs = [first.inputs[0].data] if first.op.in_place else [data for data in group.outputs if data.size]
+    def _compile(self, bundle: Bundle, target: Target) -> Runner:
+        launches = [_launches(group, target) for group in bundle.groups]
+        inputs = [x.data for group in bundle.groups for x in group.inputs]
+        outputs = [data for group in bundle.groups for data in _filled(group)]
+        # Launches that their group has only one of depend on no others.
+        in_order = [launch for own in launches if len(own) > 1 for launch in own]
+        independent = [own[0] for own in launches if len(own) == 1]
         try:
-            executable = Executable(group.name, schedule, inputs, outputs, self)
-        except ShaderError as error:
-            raise error.explain(group.name, written) from None
-        return executable if len(outputs) == len(group.outputs) else _with_empty_outputs(executable)
+            executable = Executable(bundle.name, in_order + merged(independent, target), inputs, outputs, self)
+        except ShaderError:
+            # Compiled apart, the one at fault is named. If none is, the merged shader was too large for the driver.
+            for group, own in zip(bundle.groups, launches, strict=True):
+                _refuse_bad_glsl(group, own)
+            executable = Executable(bundle.name, in_order + independent, inputs, outputs, self)
+        has_empty_outputs = len(outputs) < sum(len(group.outputs) for group in bundle.groups)
+        return _with_empty_outputs(executable) if has_empty_outputs else executable
 
     @on_driver
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work` without leaving the context between its kernels."""
         return work()
+
+
+def _written(group: Group) -> list[str]:
+    """The GLSL of its ops, as their authors wrote it."""
+    return [text for call in group.calls for text in getattr(call.op.kernels["gl"], "written", ())]
+
+
+def _launches(group: Group, target: Target) -> list[Launch]:
+    launches = schedule_for(group, target).launches
+    if target.limits.is_software and target.software_tuning and any(map(_has_loop, _written(group))):
+        return [faults.guard_loops(group.name, launch) for launch in launches]
+    return launches
+
+
+def _filled(group: Group) -> list[Data]:
+    """The data that its launches write."""
+    first = group.calls[0]
+    return [first.inputs[0].data] if first.op.in_place else [data for data in group.outputs if data.size]
+
+
+def _refuse_bad_glsl(group: Group, launches: list[Launch]) -> None:
+    try:
+        for launch in launches:
+            program_of(launch)
+    except ShaderError as error:
+        raise error.explain(group.name, _written(group)) from None
 
 
 def _has_loop(glsl: str) -> bool:

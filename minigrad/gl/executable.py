@@ -16,7 +16,7 @@ from minigrad.gl import faults
 from minigrad.gl.codegen.glsl.declarations import Block
 from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
-from minigrad.gl.codegen.schedule import LateUniform, Launch, Schedule, Window
+from minigrad.gl.codegen.schedule import LateUniform, Launch, Window
 from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.gl.drivers.interface import BufferRange, DispatchPlan, Lease, Program
 from minigrad.gl.drivers.pool import pool, size_class, upload
@@ -25,16 +25,18 @@ MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for
 
 
 class Executable:
-    """A schedule as a function from data to data. Make it on the driver.
+    """Launches as a function from data to data. Make it on the driver.
 
     It knows each piece of data by its slot, which is a position in a list: the inputs, the outputs, then the rest.
     Each intermediate buffer is leased just before its first use and returned just after its last.
     """
 
-    def __init__(self, name: str, schedule: Schedule, inputs: list[Data], outputs: list[Data], backend: Any) -> None:
+    def __init__(
+        self, name: str, launches: list[Launch], inputs: list[Data], outputs: list[Data], backend: Any
+    ) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
         self._backend = backend
-        self._steps = [Step(name, launch, slots) for launch in schedule.launches]
+        self._steps = [Step(name, launch, slots) for launch in launches]
         self._slot_count = len(slots)
         self._fault_slot = slots.get(faults.REPORT.data)
         self._output_slots = list(enumerate(slots[data] for data in outputs))
@@ -84,7 +86,7 @@ class Step:
     """One launch of a schedule, ready to run. It adds to `slots` the data that it is the first to use."""
 
     def __init__(self, name: str, launch: Launch, slots: dict[Data, int]) -> None:
-        program = program_for(launch.source, _suits_textures(launch))
+        program = program_of(launch)
         shader = program.shader
         ranges = [_range(shader, block, _value(name, shader, block, launch.bindings), slots) for block in shader.blocks]
         self.slots = {buffer_range.slot for buffer_range in ranges}
@@ -123,6 +125,11 @@ def resident(data: Data, backend: Any) -> Lease:
 def program_for(source: str, use_textures: bool) -> Program:
     """The program for `source`, compiled at first use. Sizes are uniforms, so there are few. Use it on the driver."""
     return driver().compile(source, use_textures)
+
+
+def program_of(launch: Launch) -> Program:
+    """The program that runs a launch, or ShaderError. Use it on the driver."""
+    return program_for(launch.source, _suits_textures(launch))
 
 
 def _suits_textures(launch: Launch) -> bool:

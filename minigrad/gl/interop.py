@@ -63,7 +63,7 @@ def _convert_bytes(direction: str, data: Data, shape: Shape) -> Data:
     gl = Schedule(get_op("clone"), set(), target=current_target())
     bindings = {"x": Value(x), "result": Value(result)}
     gl.launch(shader_file(__file__, "bytes", **_BYTES[direction]), min(x.size, result.size), bindings)
-    Executable(direction, gl, [x], [result], backend)([Value(data)], [], [result])
+    Executable(direction, gl.launches, [x], [result], backend)([Value(data)], [], [result])
     return result
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from minigrad.core.backend import Backend, Runner
+from minigrad.core.backend import Backend, FusedCalls, Runner
 from minigrad.core.cpu import cpu
 from minigrad.core.dispatch import backend_for, hooks, observed
 from minigrad.core.dtypes import DType
@@ -16,7 +16,7 @@ from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.state import Override, lock
 from minigrad.core.value import Data, Value
-from minigrad.graph.fusion import Fuser, Group, without_dead_calls
+from minigrad.graph.fusion import Fuser, Group, side_by_side, without_dead_calls
 
 # These are made for every deferred call, so they are plain tuples, which are quicker to make than records.
 SlotSpec: TypeAlias = tuple[Shape, DType, str, bool]  # Shape, dtype, device, and whether it is a number on the host.
@@ -47,24 +47,26 @@ class Arguments(NamedTuple):
 
 @dataclass(slots=True)
 class Step:
-    """One kernel of a plan. Its `calls` are on placeholders, and say what it computes."""
+    """One kernel of a plan, or several small ones that do not depend on each other."""
 
     backend: Backend
     settings: Override
-    calls: list[Call]
-    stored: list[Data]
-    scalars: set[Data]
+    kernels: list[FusedCalls]  # On placeholders. They say what it computes.
+    slots: dict[Data, int]  # Of those placeholders.
     run: Runner
     call_numbers: list[int]
     reads: list[Source]
     writes: list[tuple[int, Data]]  # Each slot, and a placeholder that describes it.
-    shown_reads: list[int]
     frees: list[int] = field(default_factory=list)  # Their buffers go back to the pool, for the next steps.
 
     @property
     def name(self) -> str:
-        """The ops, joined by plus signs."""
-        return "+".join(call.op.name for call in self.calls)
+        """What the profiler calls it."""
+        return ", ".join(map(_name, self.kernels))
+
+
+def _name(kernel: FusedCalls) -> str:
+    return "+".join(call.op.name for call in kernel.calls)
 
 
 class Plan:
@@ -96,25 +98,28 @@ class Plan:
             for slot in step.frees:
                 blocks[slot] = None
 
+    def _kernels(self) -> list[tuple[int, Step, FusedCalls]]:
+        return [(number, step, kernel) for number, step in enumerate(self._steps) for kernel in step.kernels]
+
     def __len__(self) -> int:
-        return len(self._steps)
+        return len(self._kernels())
 
     def __str__(self) -> str:
         lines = [f"{len(self)} kernels for {self._op_count} ops"]
-        for number, step in enumerate(self._steps):
-            reads = ", ".join(f"%{slot}" for slot in step.shown_reads)
-            writes = ", ".join(f"%{slot} {like.shape}" for slot, like in step.writes)
-            lines.append(f"{number:3} {step.backend.name:3} {writes} = {step.name}({reads})")
+        for number, step, kernel in self._kernels():
+            reads = ", ".join(f"%{step.slots[x.data]}" for x in kernel.inputs if x.data not in kernel.scalars)
+            writes = ", ".join(f"%{step.slots[data]} {data.shape}" for data in kernel.outputs)
+            lines.append(f"{number:3} {step.backend.name:3} {writes} = {_name(kernel)}({reads})")
         return "\n".join(lines)
 
     def glsl(self) -> str:
-        """The source of every shader, in order."""
+        """The source of every kernel's shaders, in order."""
         sources = []
-        for number, step in enumerate(self._steps):
+        for number, step, kernel in self._kernels():
             with step.settings:
-                source = step.backend.source(step.calls, step.stored, step.scalars)
+                source = step.backend.source(kernel.calls, kernel.outputs, kernel.scalars)
             if source:
-                sources.append(f"// Kernel {number}: {step.name}\n{source}")
+                sources.append(f"// Kernel {number}: {_name(kernel)}\n{source}")
         return "\n".join(sources)
 
 
@@ -150,35 +155,42 @@ class _Planner:
         calls = without_dead_calls(list(self._numbers), self._kept)
         if fuse:
             fuser = Fuser(calls, self._kept, self._scalars, self._settings)
-            steps = [self._step(group, fuser.stored(group.calls)) for group in fuser.groups]
+            steps = [self._step(groups, fuser.stored) for groups in side_by_side(fuser.groups, self._settings)]
         else:
             groups = [Group(backend_for(call), [call], position) for position, call in enumerate(calls)]
-            steps = [self._step(group, [out.data for out in group.calls[0].outputs]) for group in groups]
+            steps = [self._step([group], _all_results) for group in groups]
         last_users = {slot: step for step in steps for slot, _ in (*step.writes, *step.reads)}
         for slot, step in last_users.items():
             step.frees.append(slot)
         return Plan(steps, len(self._numbers))
 
-    def _step(self, group: Group, stored: list[Data]) -> Step:
-        made = {out.data for call in group.calls for out in call.outputs}
-        read = [value for call in group.calls for value in call.inputs if value.data not in made]
-        inputs = list(dict.fromkeys(read))
-        pack, tuning = self._settings[group.calls[0]]
+    def _step(self, groups: list[Group], stored: Callable[[Sequence[Call]], list[Data]]) -> Step:
+        kernels = [FusedCalls(g.calls, _inputs(g.calls), stored(g.calls), self._scalars) for g in groups]
+        backend = groups[0].backend
+        pack, tuning = self._settings[groups[0].calls[0]]
         settings = Override(pack=pack, tuning=tuning)
         with settings:
-            run = group.backend.prepare(group.calls, inputs, stored, self._scalars)
+            run = backend.prepare(*kernels[0]) if len(kernels) == 1 else backend.prepare_together(kernels)
         return Step(
-            backend=group.backend,
+            backend=backend,
             settings=settings,
-            calls=group.calls,
-            stored=stored,
-            scalars=self._scalars,
+            kernels=kernels,
+            slots=self._slots,
             run=run,
-            call_numbers=[self._numbers[call] for call in group.calls],
-            reads=[self._sources[value] for value in inputs],
-            writes=[(self._slots[data], data) for data in stored],
-            shown_reads=[self._slots[value.data] for value in inputs if value.data not in self._scalars],
+            call_numbers=[self._numbers[call] for kernel in kernels for call in kernel.calls],
+            reads=[self._sources[value] for kernel in kernels for value in kernel.inputs],
+            writes=[(self._slots[data], data) for kernel in kernels for data in kernel.outputs],
         )
+
+
+def _all_results(calls: Sequence[Call]) -> list[Data]:
+    return [out.data for call in calls for out in call.outputs]
+
+
+def _inputs(calls: Sequence[Call]) -> list[Value]:
+    """What the calls read and do not make, once each."""
+    made = set(_all_results(calls))
+    return list(dict.fromkeys(value for call in calls for value in call.inputs if value.data not in made))
 
 
 def new_plan(signature: Signature, arguments: Arguments, fuse: bool = True) -> Plan:

@@ -136,6 +136,21 @@ def test_without_attach_the_host_stays_current_and_whole(host, first):
     """)
 
 
+def test_copies_inside_a_compiled_function_see_its_deferred_kernels(host):
+    host("""
+        ctx = new_context()
+        mg.gl.attach(ctx)
+        buffer = ctx.buffer(reserve=12)
+
+        @mg.compile
+        def there_and_back(x):
+            mg.gl.to_buffer(x * 2, buffer)
+            return mg.gl.from_buffer(buffer, (3,)) + 1
+
+        assert [there_and_back(mg.full((3,), float(n))).tolist() for n in (1, 2)] == [[3] * 3, [5] * 3]
+    """)
+
+
 def test_an_old_context_is_refused(run_python):
     source = """
         import moderngl, minigrad as mg

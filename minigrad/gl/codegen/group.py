@@ -58,13 +58,14 @@ class Group(NamedTuple):
         pairs = zip(self.inputs, inputs, strict=True)
         return self.rewired([Value(old.data.placeholder(), new.layout) for old, new in pairs], attrs)
 
-    def generalized(self, limits: Limits) -> Group:
+    def generalized(self, limits: Limits, first_input: int = 0, first_call: int = 0) -> Group:
         """The group on placeholders, with the offsets and attributes that need no schedule of their own made late.
 
-        This is the other half of key.py: whatever a key leaves out must be late here.
+        This is the other half of key.py: whatever a key leaves out must be late here. At each run, the group's own
+        inputs and attributes start at the given positions.
         """
         inputs = []
-        for position, x in enumerate(self.inputs):
+        for position, x in enumerate(self.inputs, first_input):
             data = self._placeholder(x, _shift_of_input(position, x.layout.offset), limits)
             inputs.append(Value(data, x.layout))
         first = self.calls[0]
@@ -72,7 +73,7 @@ class Group(NamedTuple):
             view = written_view(first.inputs, first.attrs)
             data = self._placeholder(view, _shift_of_written_view(view.layout.offset), limits)
             inputs[self.inputs.index(first.inputs[0])] = Value(data, first.inputs[0].layout)
-        return self.rewired(inputs, [_late_attributes(step, call) for step, call in enumerate(self.calls)])
+        return self.rewired(inputs, [_late_attributes(step, call) for step, call in enumerate(self.calls, first_call)])
 
     def _placeholder(self, x: Value, shift: Shift, limits: Limits) -> Data:
         if not can_move(x, limits):
