@@ -196,14 +196,20 @@ class Elementwise(Typed):
             raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
         return _PYTHON_TYPES[kind](value)
 
-    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
-        """The broadcast shape."""
-        shape = inputs[0].shape
+    def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
+        """A placeholder of the broadcast shape. This runs for most calls, so one loop also finds the device."""
+        shape, device = inputs[0].shape, "cpu"
         for value in inputs:
             if value.shape != shape and value.shape:
                 shape = broadcast(self.name, *[value.shape for value in inputs])
-                break
-        return shape, self.returns or inputs[-1].dtype
+            if device == "cpu":
+                device = value.data.device
+        return (Value(Data(shape, self.returns or inputs[-1].dtype, device)),)
+
+    def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
+        """The broadcast shape."""
+        (out,) = self.outputs(inputs, attrs)
+        return out.shape, out.dtype
 
     def conform(self, result: Any, shape: Shape, dtype: DType) -> Array:
         """A reference that ignores an input may return fewer dimensions."""

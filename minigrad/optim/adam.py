@@ -51,7 +51,8 @@ class Adam(Optimizer):
 
         if not group["decoupled_weight_decay"]:
             grad = with_weight_decay(grad, param, group)
-        elif decay := group["weight_decay"]:
+        elif group["weight_decay"]:
+            decay = group["weight_decay"]
             (shrinkage,) = live_numbers(lambda: [float(group["lr"]) * decay], param.dtype)
             update(param, optim_descend, param, shrinkage)
 

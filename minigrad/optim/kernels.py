@@ -10,16 +10,17 @@ import numpy as np
 from minigrad.core.dispatch import execute
 from minigrad.core.dtypes import Array
 from minigrad.core.op import Op
+from minigrad.core.value import Value
 from minigrad.declare import elementwise
 from minigrad.tape.base import wrap
 from minigrad.tensor import Tensor
 
 
-def update(target: Tensor, op: Op, *others: Tensor, **attrs: float) -> None:
+def update(target: Tensor, op: Op, *others: Tensor | Value, **attrs: float) -> None:
     """`target.copy_(op(target, *others, **attrs))`, below the tape, which for a small model saves a tenth of a step."""
     old = target._value
-    (new,) = execute(op, [old, *[other._value for other in others]], attrs)
-    if old.layout is old.data.layout is new.layout and (new.dtype, new.data.device) == (old.dtype, old.data.device):
+    (new,) = execute(op, [old, *[x if isinstance(x, Value) else x._value for x in others]], attrs)
+    if old.layout is old.data.layout is new.layout and new.dtype is old.dtype and new.data.device == old.data.device:
         target._rebind(new.data)
     else:
         target.copy_(wrap(new))

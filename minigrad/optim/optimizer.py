@@ -88,7 +88,7 @@ class Optimizer:
         loss = None if closure is None else enable_grad(closure)()
         params = self._params()
         if params:
-            fusing(params[0].device, self._update_all)
+            fusing(params[0]._cell.data.device, self._update_all)
         return loss
 
     @no_grad()

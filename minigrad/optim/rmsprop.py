@@ -6,6 +6,7 @@ from typing import Any
 
 from minigrad.optim.kernels import optim_blend, optim_blend_square, optim_descend, optim_descend_scaled, update
 from minigrad.optim.optimizer import Optimizer, Params, count_step, running, with_weight_decay
+from minigrad.tape.base import wrap
 from minigrad.tape.operands import live_numbers
 from minigrad.tensor import Tensor
 
@@ -55,5 +56,5 @@ class RMSprop(Optimizer):
         if velocity is None:
             update(param, optim_descend_scaled, grad, square, rate, eps)
         else:
-            update(velocity, optim_blend, grad / (square.sqrt() + eps), keep=group["momentum"], weight=1.0)
+            update(velocity, optim_blend, grad / (square.sqrt() + wrap(eps)), keep=group["momentum"], weight=1.0)
             update(param, optim_descend, velocity, rate)

@@ -37,7 +37,8 @@ class SGD(Optimizer):
 
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         direction = grad = with_weight_decay(grad, param, group)
-        if momentum := group["momentum"]:
+        momentum = group["momentum"]
+        if momentum:
             state = self.state[param]
             velocity = state.get("momentum_buffer")
             if velocity is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from minigrad.core.backend import BACKENDS
 from minigrad.core.layout import contiguous
-from minigrad.core.state import Override, lock, state
+from minigrad.core.state import lock, state
 from minigrad.core.value import CaptureError, Value
 from minigrad.graph.queue import fusing
 from minigrad.tape.apply import OpNode
@@ -102,16 +102,26 @@ class BackwardPass:
         """Walk the tape, and pass the gradients that were found to `finish`."""
 
         def work() -> Result:
-            return finish(self._walk())
+            was_enabled = state.grad_enabled
+            try:
+                state.grad_enabled = self.create_graph  # Recording the rules' own ops makes them differentiable.
+                return finish(self._walk())
+            finally:
+                state.grad_enabled = was_enabled
 
-        in_mode = Override(grad_enabled=self.create_graph)(work)
         device = self.seeds[0][1]._cell.data.device if self.seeds else "cpu"
-        if any(node.is_compiled for node in self.nodes):
-            return fusing(device, in_mode)
-        if device == "cpu" or state.queue is not None or any(map(_runs_users_code, self.nodes)):
-            return in_mode()
+        if device == "cpu" or state.queue is not None:
+            return work()
+        may_do_anything = False
+        for node in self.nodes:
+            if node.is_compiled:
+                return fusing(device, work)
+            if node.hooks or type(node) not in (Node, OpNode):
+                may_do_anything = True
+        if may_do_anything:  # A hook or a Function may wait for another thread, which needs the GL context.
+            return work()
         with lock:  # Always taken before a backend's own lock.
-            result: Result = BACKENDS[device].batch(in_mode)  # Enters the GL context once, not for each kernel.
+            result: Result = BACKENDS[device].batch(work)  # Enters the GL context once, not for each kernel.
         return result
 
     def _walk(self) -> dict[Edge, Tensor]:
@@ -140,7 +150,8 @@ class BackwardPass:
         wanted = [parent is not None and (useful is None or parent in useful) for parent in node.parents]
         if not any(wanted):
             return
-        _refuse_if_gone(node)
+        if node.is_freed or state.trace is not None:
+            _refuse_if_gone(node)
         try:
             parts = node.backward(grads, wanted)
         except AnomalyError as error:
@@ -172,11 +183,6 @@ class BackwardPass:
             is_target = position in (node.grad_owners or ()) if self.targets is None else edge in self.targets
             if is_target and gradient is not None:
                 yield edge, gradient
-
-
-def _runs_users_code(node: Node) -> bool:
-    """Hooks and Functions may do anything, such as wait for another thread that needs the GL context."""
-    return bool(node.hooks) or type(node) not in (Node, OpNode)
 
 
 def _refuse_if_gone(node: Node) -> None:

@@ -85,9 +85,9 @@ def scalar(number: Number, dtype: DType, device: str = "cpu") -> Value:
     return Value(Data((), dtype, device, _as_array(number, dtype, is_negative_zero)).share())
 
 
-def live_numbers(function: Callable[[], Sequence[float]], dtype: DType, *changes: Entries) -> list[Tensor]:
-    """Python numbers as 0-d tensors. A replay asks `function` for them again."""
-    return [wrap(value) for value in live(lambda: _scalars(dtype, *function()), *changes)]
+def live_numbers(function: Callable[[], Sequence[float]], dtype: DType, *changes: Entries) -> Sequence[Value]:
+    """Python numbers as 0-d values. A replay asks `function` for them again."""
+    return live(lambda: _scalars(dtype, *function()), *changes)
 
 
 @functools.lru_cache(maxsize=8)  # An optimizer asks for the same ones for each of its parameters.
