@@ -12,7 +12,7 @@ from minigrad.compiler.template import Template
 from minigrad.compiler.trees import tensors_in
 from minigrad.core.state import lock
 from minigrad.core.value import Data
-from minigrad.graph.plan import plan_for
+from minigrad.graph.planner import plan_for
 from minigrad.graph.queue import Batch
 from minigrad.graph.trace import Trace, look_up
 from minigrad.tensor import Tensor

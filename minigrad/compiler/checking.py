@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from minigrad.core.value import Data, Value
-from minigrad.graph.plan import Arguments, Plan, Signature, new_plan
+from minigrad.graph.plan import Arguments, Plan, Signature
+from minigrad.graph.planner import new_plan
 from minigrad.graph.queue import Queue
 
 

@@ -39,7 +39,7 @@ class Guard:
         self._grad_owners = [positions[owner] for owner in trace.grads_read]
         sources = [*found, *self._fixed, *grads]
         self._captured = [None if source is None else Touched(source, trace.before(source)) for source in sources]
-        self._description = _describe(self._captured)
+        self._specs = _specs_of(self._captured)
 
     def take_captured(self) -> list[Touched | None]:
         """The sources of the captured call. The guard lets go of them, so as not to keep a batch alive."""
@@ -58,8 +58,8 @@ class Guard:
         for source in found:
             if source is not None and source._base is not None:
                 source._history()  # Its base may have been written to.
-        described = _describe([None if source is None else (source, vars(source)) for source in found])
-        return found if described == self._description else None
+        specs = _specs_of([None if source is None else (source, vars(source)) for source in found])
+        return found if specs == self._specs else None
 
 
 def _entries_hold(watches: list[Watch]) -> bool:
@@ -74,13 +74,13 @@ def _key_sets_hold(watches: list[Watch]) -> bool:
     return all(same(tuple(entries), before) for entries, _, before in watches)
 
 
-def _describe(sources: Sequence[tuple[Any, dict[str, Any]] | None]) -> list[Any]:
+def _specs_of(sources: Sequence[tuple[Any, dict[str, Any]] | None]) -> list[Any]:
     """All that a recording assumes about some tensors, each given with its attributes."""
     first_seen: dict[int, int] = {}
-    described: list[Any] = []
+    specs: list[Any] = []
     for position, source in enumerate(sources):
         if source is None:
-            described.append(None)
+            specs.append(None)
             continue
         tensor, attributes = source
         cell, edge = attributes["_cell"], attributes.get("_edge")
@@ -91,5 +91,5 @@ def _describe(sources: Sequence[tuple[Any, dict[str, Any]] | None]) -> list[Any]
             hooks = tuple(node.hooks.get(output, ())) if node.hooks else ()
             history = bool(node.parents), hooks
         aliases = first_seen.setdefault(id(cell), position), first_seen.setdefault(id(tensor), position)
-        described.append((attributes["_layout"], data.shape, data.dtype, data.device, history, aliases))
-    return described
+        specs.append((attributes["_layout"], data.shape, data.dtype, data.device, history, aliases))
+    return specs

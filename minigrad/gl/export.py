@@ -21,7 +21,7 @@ from minigrad.gl.codegen.glsl.names import definitions, rename
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
 from minigrad.gl.codegen.products import linear_steps, operands
 from minigrad.gl.codegen.text import TYPES, identifiers
-from minigrad.graph.trace import Graph
+from minigrad.graph.listing import Graph
 from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from minigrad.core.op import Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import from_array
 from minigrad.gl.backend import backend
-from minigrad.graph.trace import Graph
+from minigrad.graph.listing import Graph
 from minigrad.tape.base import wrap
 from minigrad.tape.operands import to_array
 

@@ -16,7 +16,8 @@ from minigrad.core.layout import Layout
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import lock, state
 from minigrad.core.value import NEEDS_NUMBERS, CaptureError, Data, Value
-from minigrad.graph.plan import Arguments, Entry, Plan, Signature, SlotSpec, plan_for
+from minigrad.graph.plan import Arguments, Entry, Plan, Signature, SlotSpec
+from minigrad.graph.planner import plan_for
 
 Result = TypeVar("Result")
 

@@ -11,10 +11,9 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minigrad.core.op import Attrs, Call, Op
 from minigrad.core.state import Override, clock, state
 from minigrad.core.value import Data, Value
-from minigrad.graph.queue import HeldQueue, on_failure
+from minigrad.graph.queue import on_failure
 
 if TYPE_CHECKING:
     from minigrad.tape.base import Cell, TensorBase
@@ -215,37 +214,3 @@ class Watched(dict[Any, Any]):
     def __len__(self) -> int:
         watch(self, KEYS)
         return dict.__len__(self)
-
-
-class Graph(HeldQueue):
-    """The calls of a traced function, views included, for tools that read them and run nothing."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[Call] = []
-        self.trace = Trace()
-
-    @property
-    def kernels(self) -> list[Call]:
-        """The calls that are not views."""
-        return [call for call in self.calls if not call.op.is_view]
-
-    def known(self) -> dict[Data, Data]:
-        """The real data behind each placeholder that stands for a tensor from before."""
-        return {placeholder: cell.data for cell, placeholder in self.trace.initial.items()}
-
-    def recording(self) -> Override:
-        """Trace the code in a `with` block into this graph, off the tape."""
-        return Override(queue=self, trace=self.trace, grad_enabled=False)
-
-    def add(self, call: Call) -> None:
-        """List a call."""
-        self.calls.append(call)
-
-    def add_view(self, op: Op, inputs: Sequence[Value], attrs: Attrs, outputs: Sequence[Value]) -> None:
-        """List a view. Its outputs are other layouts over the data of its input."""
-        self.calls.append(Call(op, inputs, attrs, outputs))
-
-    def can_overwrite(self, data: Data) -> bool:
-        """Only the calls' own results."""
-        return data.is_placeholder

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.graph import plan, queue
-from minigrad.graph.trace import Graph
+from minigrad.graph import planner, queue
+from minigrad.graph.listing import Graph
 
 
 def test_only_results_that_something_refers_to_are_stored():
@@ -63,7 +63,7 @@ def test_a_short_chain_is_fused_however_large_its_input(monkeypatch):
 
 @pytest.mark.parametrize(("bound", "value"), [("MAX_CACHED_PLANS", 5), ("MAX_CACHED_CALLS", 10)])
 def test_the_cache_drops_the_plan_that_was_used_longest_ago(monkeypatch, bound, value):
-    monkeypatch.setattr(plan, bound, value)
+    monkeypatch.setattr(planner, bound, value)
     compiled = mg.compile(lambda x: x.neg().abs())
 
     def plan_at(size):
@@ -74,7 +74,7 @@ def test_the_cache_drops_the_plan_that_was_used_longest_ago(monkeypatch, bound, 
     for size in range(103, 120):
         plan_at(size)
         assert plan_at(101) is often
-        assert len(plan.cache.plans) <= 5
+        assert len(planner.cache.plans) <= 5
     assert plan_at(102) is not once
 
 
