@@ -15,6 +15,7 @@ report: dict[str, str] = {}  # "loaded", or what went wrong, for each plugin.
 def load_plugins() -> None:
     """Import each plugin's module, and call the entry point if it is a function. One that fails is undone."""
     for entry in metadata.entry_points(group="minigrad.plugins"):
+        ops_before = dict(Registry.ops)
         kernels_before = {op: dict(op.kernels) for op in Registry.ops.values()}
         backends_before = dict(BACKENDS)
         try:
@@ -23,7 +24,9 @@ def load_plugins() -> None:
                 loaded()
             report[entry.name] = "loaded"
         except Exception as error:
-            Registry.ops = {op.name: op for op in kernels_before}
+            Registry.ops = ops_before
+            for name, op in ops_before.items():
+                op.name = name
             for op, kernels in kernels_before.items():
                 op.kernels = kernels
             BACKENDS.clear()

@@ -9,12 +9,18 @@ from minigrad.core.backend import BACKENDS
 from minigrad.core.op import Kernel, Op, Registry
 from minigrad.core.state import flush
 
+# Built-in ops that came after release 0.1.0. A program may have given its own op such a name, so these make way.
+NEWER_OPS = frozenset({"split", "unbind"})
+
 
 def register(op: Op) -> None:
     """List an op. It replaces its namesake from the same module, and stands beside one from another."""
     namesake = Registry.ops.get(op.name)
     if namesake is not None and namesake.__module__ != op.__module__:
-        op.name = f"{op.__module__}.{op.name}"
+        makes_way = op.name in NEWER_OPS and namesake.__module__.startswith("minigrad.")
+        qualified = namesake if makes_way else op
+        qualified.name = f"{qualified.__module__}.{qualified.name}"
+        Registry.ops[qualified.name] = qualified
     op._declared_kernels = dict(op.kernels)
     Registry.ops[op.name] = op
     Registry.version += 1

@@ -8,6 +8,7 @@ import pytest
 import surface
 
 import minigrad as mg
+from minigrad.core.op import Registry
 
 DATA = Path(__file__).parents[1] / "data"
 RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted(DATA.glob("release_*.json"))}
@@ -32,6 +33,24 @@ def test_names_signatures_and_ops_are_kept(release):
     assert len(released) > 900
     assert sorted(released.keys() - now.keys()) == []
     assert [name for name, old in released.items() if not accepts_every_old_call(old, now[name])] == []
+
+
+def test_a_programs_own_op_keeps_a_name_that_a_later_release_took(monkeypatch):
+    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+    released = RELEASES["release_0.1.0"]["signatures"]
+    built_in = [op for op in Registry.ops.values() if op.__module__.startswith("minigrad.")]
+    newer = [op for op in built_in if f"op {op.name}" not in released]
+    assert 0 < len(newer) < len(built_in)
+    for op in newer:
+        name = op.name
+        monkeypatch.setattr(op, "name", name)
+
+        def reference(x):
+            return x / 2
+
+        reference.__name__ = name
+        assert mg.elementwise(glsl="x / 2.0")(reference) is mg.get_op(name), f"add {name} to NEWER_OPS"
+        assert mg.get_op(op.name) is op
 
 
 @pytest.mark.parametrize(
