@@ -171,8 +171,8 @@ class _Watcher:
         self.owed = {}  # The barrier bits that each written buffer has not yet seen.
 
     def wrappers(self):
-        def prepare(step, original, name, launch, slots):
-            original(step, name, launch, slots)
+        def prepare(step, original, name, launch, inputs, slots):
+            original(step, name, launch, inputs, slots)
             # llvmpipe drops a uniform that is not used. A driver that keeps it would find no value for it.
             shader = step.dispatch.program.shader
             unset = set(find_uniforms(shader.code)) - shader.initialized - launch.bindings.keys()

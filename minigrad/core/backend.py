@@ -62,15 +62,10 @@ class Backend:
 
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs."""
-        inputs = [self._uploaded(value) for value in call.inputs]
+        inputs = [_uploaded(self, value) for value in call.inputs]
         result = call.op.kernels[self.name](*inputs, **call.attrs)
         for out, stored in zip(call.outputs, result if call.op.returns_tuple else [result], strict=True):
             out.data.remote, out.data.backend = stored, self
-
-    def _uploaded(self, value: Value) -> Any:
-        if value.is_whole and value.shape == value.data.shape:
-            return self.pin(value.data)
-        return self.upload(value.array())
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether `prepare` can make one kernel of these calls, which read and write so many buffers."""
@@ -105,6 +100,12 @@ class Backend:
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work`, which runs many kernels."""
         return work()
+
+
+def _uploaded(backend: Backend, value: Value) -> Any:
+    if value.is_whole and value.shape == value.data.shape:
+        return backend.pin(value.data)
+    return backend.upload(value.array())
 
 
 BACKENDS: dict[str, Backend] = {}

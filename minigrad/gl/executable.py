@@ -36,7 +36,7 @@ class Executable:
     ) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
         self._backend = backend
-        self._steps = [Step(name, launch, slots) for launch in launches]
+        self._steps = [Step(name, launch, inputs, slots) for launch in launches]
         self._slot_count = len(slots)
         self._fault_slot = slots.get(faults.REPORT.data)
         self._output_slots = list(enumerate(slots[data] for data in outputs))
@@ -85,7 +85,7 @@ class Executable:
 class Step:
     """One launch of a schedule, ready to run. It adds to `slots` the data that it is the first to use."""
 
-    def __init__(self, name: str, launch: Launch, slots: dict[Data, int]) -> None:
+    def __init__(self, name: str, launch: Launch, inputs: list[Data], slots: dict[Data, int]) -> None:
         program = program_of(launch)
         shader = program.shader
         ranges = [_range(shader, block, _value(name, shader, block, launch.bindings), slots) for block in shader.blocks]
@@ -95,12 +95,15 @@ class Step:
 
         constants = {}
         late: dict[str, tuple[Callable[..., Any], Callable[[Any], bytes]]] = {}
-        for key, uniform in program.uniforms.items():
+        for key, declared in program.uniforms.items():
+            uniform = declared.labelled(f"{name}: the uniform {key!r}")
             binding = launch.bindings.get(key)
             if isinstance(binding, LateUniform):
                 late[key] = binding.value, uniform.pack
             elif isinstance(binding, Value):
-                late[key] = _bytes_of_input(slots.setdefault(binding.data, len(slots))), bytes
+                if binding.data not in inputs:
+                    raise RuntimeError(f"{name}: the uniform {key!r} cannot hold a slice or a result: declare a buffer")
+                late[key] = _bytes_of_input(slots[binding.data]), bytes
             elif binding is not None:
                 constants[key] = uniform.pack(binding)
             elif uniform.default is not None:

@@ -77,6 +77,7 @@ DOUBLING = {
         x="restrict readonly layout(std430) layout(binding = 5) buffer X { float x[]; };",
         result="coherent layout(binding = 5) volatile buffer Result { float result[]; };",
     ),
+    "precise": source(result="precise writeonly buffer Result { float result[]; };"),
     "qualifiers after buffer": source(x="buffer readonly layout(binding = 2) X { float x[]; };"),
     "qualifiers on the member": source(x="buffer X { restrict readonly mediump float x[]; };"),
     "binding from a macro": source(top="#define AT 1 + 2", x="layout(binding = AT) buffer X { float x[]; };"),
@@ -111,6 +112,7 @@ DOUBLING = {
     "macro that names itself": source(helpers="#define x x\n#define NEG -1.0", body="result[i] = (1.0-NEG) * x[i];"),
     "defined": chosen_by("defined(YES) && defined YES && !defined(NO)", "#define YES"),
     "arithmetic": chosen_by("1 + 2 * N == 7 && -7 / 2 == -3 && (0x10 >> 2 | 1) == 5 && ~0 < 0", "#define N 3"),
+    "the library's macros": chosen_by("defined(INF) && NAN == 2", "#ifndef NAN\n#define NAN 2\n#endif"),
     "short circuit": chosen_by("N == 0 || 8 / N > 1", "#define N 0"),
     "__VERSION__": chosen_by("__VERSION__ == 430"),
     "a later version": source(
@@ -202,6 +204,63 @@ def test_a_uniform_falls_back_to_its_own_value():
     assert_allclose(run(glsl), 2 * X)
 
 
+def with_uniform(declaration, expression):
+    glsl = source(helpers=f"uniform {declaration};", body=f"result[i] = x[i] * float({expression});")
+
+    @mg.shader(glsl=glsl, shape=lambda x, w: x.shape)
+    def scaled(x, *, w):
+        raise AssertionError("only the shader runs")
+
+    return scaled
+
+
+@pytest.mark.parametrize(
+    ("declaration", "expression", "value"),
+    [
+        ("float w = 2.0", "w", None),
+        ("float w", "w", np.array([2])),
+        ("int w", "w", 2.0),
+        ("int w[2]", "w[1]", np.array([-1.0, 2.0])),
+        ("uint w[2]", "w[0] - w[1]", np.array([2**32 - 1, 2**32 - 3, 0])),
+    ],
+)
+def test_a_uniform_takes_whatever_it_can_hold(declaration, expression, value):
+    assert with_uniform(declaration, expression)(mg.ones(2), w=value).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("declaration", "expression", "value", "reason"),
+    [
+        ("float w", "w", None, "give a number"),
+        ("float w", "w", "2", "give a number"),
+        ("float w[8]", "w[i]", [1, 2, 3], "give 8 numbers"),
+        ("int w", "w", 2.5, "int32 cannot hold"),
+        ("int w", "w", np.int64(2**33), "int32 cannot hold"),
+        ("int w", "w", 2**70, "int32 cannot hold"),
+        ("uint w[2]", "w[i]", np.array([-1, 2]), "uint32 cannot hold"),
+    ],
+)
+def test_a_uniform_refuses_what_it_cannot_hold(declaration, expression, value, reason):
+    with pytest.raises(ValueError, match=f"scaled: the uniform 'w' is .*{reason}"):
+        with_uniform(declaration, expression)(mg.ones(2), w=value)
+
+
+def test_an_input_can_be_a_uniform_unless_it_is_a_slice():
+    glsl = source(helpers="uniform float gain;", body="result[i] = gain * x[i];")
+    op = mg.shader(glsl=glsl, shape=lambda x, gain: x.shape)(lambda x, gain: x * gain)
+    assert op(mg.ones(2), 3.0).tolist() == op(mg.ones(2), mg.ones(3).sum()).tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match="'gain' cannot hold a slice"):
+        op(mg.ones(2), mg.tensor(X)[2])
+
+
+def test_a_kernel_function_can_give_another_shader_more_uniforms():
+    glsl = source(helpers="uniform float gain;", body="result[i] = gain * x[i];")
+    inner = mg.shader(glsl=glsl, shape=lambda x, **_: x.shape)(lambda x: x)
+    assert_allclose(run(lambda gl, out, x: gl.call(inner, x, out=out, gain=3.0)), 3 * X)
+    with pytest.raises(TypeError, match="elu: takes"):
+        run(lambda gl, out, x: gl.call("elu", x, out=out, gain=3.0))
+
+
 @pytest.mark.parametrize(
     ("part", "line", "reason"),
     [
@@ -234,6 +293,9 @@ def test_a_shader_that_breaks_off_is_refused_cleanly(word, tuning):
 
 # Each of these defines `twice`.
 HELPERS = {
+    "built-ins in constants": "const float TWO = sqrt(4.0) * exp(0.0), both[2] = float[2](pow(1.0, 2.0), 0.0);\n"
+    "const int N = int(sqrt(4.0)); float twice(float v) { float all[N]; return TWO * both[0] * v; }",
+    "pragma": "#pragma any @ text\n#ifdef INF\nfloat twice(float v) { return 2.0 * v; }\n#endif",
     "prototype": "float add(float, float);\nfloat twice(float v) { return add(v, v); }\n"
     "float add(float a, float b) { return a + b; }",
     "declarators": "const float ONE = 1.0, both[2] = float[2](ONE, max(ONE, 0.0)), none = 0.0;\nfloat kept, spare;\n"

@@ -206,7 +206,7 @@ def test_attributes_that_a_kernel_can_tell_apart_are_planned_once_each(make):
     assert len(seen) == len(make())
 
 
-@pytest.mark.parametrize("make", [types.SimpleNamespace, lambda: mg.ones(2)], ids=["object", "tensor"])
+@pytest.mark.parametrize("make", [types.SimpleNamespace, type("Options", (), {}), mg.nn.ReLU, lambda: mg.ones(2)])
 def test_an_attribute_that_cannot_be_compared_is_planned_each_time(make):
     seen, option = [], make()
     op = op_that_notes(seen)

@@ -5,12 +5,13 @@ So a new Python number, a new attribute of an elementwise op or a new offset of 
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 
-from minigrad.core.op import Attrs, Call, Registry
+from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.value import Value
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.group import Group
@@ -144,9 +145,11 @@ def hashable(value: Any) -> Any:
 
 
 def _can_be_compared(value: Any) -> bool:
-    """Whether a change in the value would show. A tensor has a hash, but that says nothing of its numbers."""
+    """Whether a change in the value would show. A hash of the identity says nothing of what an object holds."""
     try:
         hash(value)
     except TypeError:
         return False
-    return not hasattr(type(value), "__array__")
+    if hasattr(type(value), "__array__"):
+        return False
+    return inspect.isroutine(value) or isinstance(value, (type, Op)) or type(value).__hash__ is not object.__hash__

@@ -145,7 +145,11 @@ class Schedule:
             raise TypeError(f"{self.op.name}: gl.call cannot run {op.name}, which has several outputs: use gl.launch")
         if "gl" not in op.kernels:
             raise TypeError(f'{self.op.name}: gl.call cannot run {op.name}, which has no "gl" kernel: use gl.launch')
-        _, attrs = op.bind(inputs, attrs)
+        # A whole shader may have more uniforms than its op has attributes.
+        is_generated = isinstance(op.kernels["gl"], Fusible)
+        uniforms = {} if is_generated else {name: value for name, value in attrs.items() if name not in op.parameters}
+        _, attrs = op.bind(inputs, {name: value for name, value in attrs.items() if name not in uniforms})
+        attrs |= uniforms
         if out is None:
             out = self.new(*op.infer(inputs, attrs))
         if out.size:

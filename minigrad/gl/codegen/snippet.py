@@ -18,8 +18,8 @@ _SAFE = frozenset({"exp", "log", "pow", "tanh", "sqrt", "sin", "cos", "asin", "a
 _VECTOR_PREFIXES = {"float": "", "int": "i", "uint": "u", "bool": "b"}
 _PARAMETER_QUALIFIERS = keywords.PRECISION_QUALIFIERS | {"const", "in", "out", "inout"}
 
-# Stands between the helpers and the expression while they are preprocessed together. GLSL has no use for it.
-_DIVIDER = "@"
+# Stands between the helpers and the expression while they are preprocessed together.
+_DIVIDER = "minigrad_divider"
 
 
 def is_reserved(name: str) -> bool:
@@ -77,13 +77,24 @@ def _function(name: str, returns: str, signature: str, code: Tokens, helper_code
     overloaded = _overloaded_built_ins(helper_code, code)
     calls = {built_in: f"safe_{built_in}" for built_in in _SAFE} | _prefixed(name, overloaded) | own
     overloads = "".join(_overloads(built_in, calls[built_in], helper_code) for built_in in sorted(overloaded))
-    helpers = rename(helper_code, own, calls).text().strip()
+    renamed = rename(helper_code, own, calls)
+    for position in _in_constants(helper_code):  # The compiler computes those, and can call only its built-ins.
+        if helper_code.words[position] in keywords.FUNCTIONS and helper_code.words[position + 1] == "(":
+            renamed.words[position] = helper_code.words[position]
+    helpers = renamed.text().strip()
     expression = rename(code, own, calls).text().strip()
 
     # Without `precise`, compilers drop NaNs and rearrange sums.
     declared = "precise float" if returns == "float" else returns
     body = f"    {declared} result = {returns}(\n        {expression}\n    );\n    return result;\n"
     return f"{overloads}{helpers}\n{returns} {name}({signature}) {{\n{body}}}\n".lstrip()
+
+
+def _in_constants(code: Tokens) -> Iterator[int]:
+    """The position of each word in the declaration of a global constant."""
+    for start in top_level(code):
+        if code.words[start] == "const":
+            yield from range(start, next(code.find(";", start), start))
 
 
 def _prefixed(prefix: str, names: set[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -85,21 +86,34 @@ class Lease:
 class Uniform:
     """The type of a uniform: `count` numbers, of a type that is a letter of the `struct` module."""
 
-    def __init__(self, letter: str, count: int, default: bytes | None = None) -> None:
+    def __init__(self, letter: str, count: int, default: bytes | None = None, label: str = "a uniform") -> None:
         self.default = default  # The value in its declaration, if it has one.
+        self._label = label
         self._letter = letter
         self._count = count
         self._pack = struct.Struct(f"={count}{letter}").pack
 
+    def labelled(self, label: str) -> Uniform:
+        """The same type, with these words for it in errors."""
+        return Uniform(self._letter, self._count, self.default, label)
+
     def pack(self, value: Any) -> bytes:
-        """A number, or several, as bytes. A float that is too large becomes infinite."""
+        """A number, or several, as bytes. A float that is too large becomes infinite, and None gives the default."""
         try:
             return self._pack(value) if self._count == 1 else self._pack(*value)
         except (OverflowError, TypeError, struct.error):
-            pass  # Rare, and NumPy knows what to do: too large, nested, a float for an int, or too many.
-        with np.errstate(over="ignore"):
-            numbers = np.array(value, self._letter)
-        return numbers.ravel()[: self._count].tobytes()  # A driver drops the unused end of an array.
+            pass  # Rare: it is too large, nested, a float for an int, too many numbers, or wrong.
+        if value is None and self.default is not None:
+            return self.default
+        given = np.ravel(value)[: self._count]  # A driver drops the unused end of an array.
+        if given.size < self._count or not all(isinstance(number, Real) for number in given.tolist()):
+            wanted = "a number" if self._count == 1 else f"{self._count} numbers"
+            raise ValueError(f"{self._label} is {value!r}: give {wanted}")
+        with np.errstate(over="ignore", invalid="ignore"):
+            numbers = given.astype(float).astype(self._letter)
+        if numbers.dtype.kind != "f" and (numbers != given).any():
+            raise ValueError(f"{self._label} is {value!r}, which {numbers.dtype} cannot hold: declare it as a float")
+        return numbers.tobytes()
 
 
 class BufferRange(NamedTuple):

@@ -90,7 +90,7 @@ def _after_qualifiers(code: Tokens, position: int) -> int:
 def _before_qualifiers(code: Tokens, position: int) -> int:
     """Where the qualifiers start that lead up to this position."""
     while True:
-        if code.words[position - 1] in MEMORY_QUALIFIERS:
+        if code.words[position - 1] in _QUALIFIERS:
             position -= 1
         elif code.words[position - 1] == ")" and code.words[code.enclosing(position - 1) - 1] == "layout":
             position = code.enclosing(position - 1) - 1

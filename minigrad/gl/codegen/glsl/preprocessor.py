@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from minigrad.gl.codegen.glsl.conditions import evaluate, integer
 from minigrad.gl.codegen.glsl.errors import ShaderError
+from minigrad.gl.codegen.glsl.library import MACROS
+from minigrad.gl.codegen.glsl.names import definitions
 from minigrad.gl.codegen.glsl.tokens import Tokens, is_directive, tokenize, tokenize_directive
 
 # The value of a macro that only the driver can know, such as __VERSION__ or GL_ARB_gpu_shader5. None if undefined.
@@ -44,9 +46,9 @@ class _Conditional:
 
 def preprocess(source: str, predefined: Predefined) -> Preprocessed:
     """Carry out the directives. `#pragma`, `#error` and unknown ones are left for the driver."""
-    preprocessor = _Preprocessor(predefined)
+    preprocessor = _Preprocessor(tokenize(source), predefined)
     try:
-        code = preprocessor.run(tokenize(source))
+        code = preprocessor.run()
     except ValueError as error:
         raise ShaderError(f"The preprocessor says: {error}", source, [preprocessor.line]) from None
     return Preprocessed(code, preprocessor.extensions)
@@ -81,10 +83,11 @@ def for_every_driver(generate: Callable[[Predefined], str], assumed: dict[str, i
 
 
 class _Preprocessor:
-    def __init__(self, predefined: Predefined) -> None:
+    def __init__(self, source: Tokens, predefined: Predefined) -> None:
         self.extensions: list[str] = []
         self.line = 1
         self._line_shift = 0  # What `#line` adds to __LINE__.
+        self._source = source
         self._predefined = predefined
         self._macros = {"__LINE__": _Macro(None, []), "__FILE__": _Macro(None, ["0"])}
         self._conditionals: list[_Conditional] = []
@@ -92,10 +95,10 @@ class _Preprocessor:
         self._code = Tokens([], [])
         self._skipped = ""  # What is left of the text that was dropped since the last word.
 
-    def run(self, source: Tokens) -> Tokens:
+    def run(self) -> Tokens:
         """The code that the source stands for. Most words are neither macros nor directives, and are copied in runs."""
-        words = source.words
-        gaps = [_blank(gap) if "/" in gap else gap for gap in source.gaps]
+        words = self._source.words
+        gaps = [_blank(gap) if "/" in gap else gap for gap in self._source.gaps]
         unread = [(word, _FROM_SOURCE) for word in reversed(words)]
         end = len(words) - 1
         position = 0
@@ -192,6 +195,8 @@ class _Preprocessor:
         return bool(evaluate([str(self._ask_driver(word) or 0) if word.isidentifier() else word for word in words]))
 
     def _is_defined(self, name: str) -> bool:
+        if name in MACROS and name not in definitions(self._source):  # The library will define it.
+            return True
         return name in self._macros or self._ask_driver(name) is not None
 
     def _ask_driver(self, name: str) -> int | None:
