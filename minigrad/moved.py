@@ -14,7 +14,7 @@ MOVED = {
     "core.backward": "tape.backward",
     "core.base": "tape.base",
     "core.op": "core.registry",
-    "core.trace": "graph.trace",
+    "core.trace": "optim.watched",
     "gl.context": "gl",
     "gl.memory": "gl",
     "gl.schedule": "gl",

@@ -12,7 +12,7 @@ from typing_extensions import Self
 from minigrad.core import dtypes
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import as_dim
-from minigrad.core.state import clock
+from minigrad.core.state import clock, state
 from minigrad.ops import convert, creation
 from minigrad.ops.methods import TensorMethods
 from minigrad.ops.pointwise import logic
@@ -215,6 +215,8 @@ class Tensor(TensorMethods):
         edge = self._history()
         if edge is None:
             raise RuntimeError(f"{op}: this tensor does not require grad: call requires_grad_() first")
+        if state.trace is not None and state.trace.touch(self):
+            state.trace.obstacle = f"it calls {op} on a tensor from outside: call that outside"
         return edge
 
     # Methods that have no function

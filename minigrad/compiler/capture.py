@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 from minigrad.compiler.copier import UnrepeatableError
@@ -14,23 +15,31 @@ from minigrad.core.state import lock
 from minigrad.core.value import Data
 from minigrad.graph.planner import plan_for
 from minigrad.graph.queue import Batch
-from minigrad.graph.trace import Trace, look_up
+from minigrad.graph.trace import KEYS, Trace, look_up
 from minigrad.tensor import Tensor
 
 
 class Capture:
     """Nothing is computed, and no cell from before the call has changed, until `finish`."""
 
-    def __init__(self, trace: Trace, batch: Batch, arguments: list[Tensor], result: Any, call_number: int) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        batch: Batch,
+        arguments: list[Tensor],
+        result: Any,
+        call_number: int,
+        lasting: Container[int],
+    ) -> None:
         self._trace, self._batch = trace, batch
         self._slots = Slots()
-        left_behind = [result, [look_up(entries, key) for entries, key, _ in trace.changed_entries()]]
-        detach_spent(left_behind, trace.start)
+        stored = [look_up(entries, key) for entries, key, _ in trace.changed_entries() if key is not KEYS]
+        detach_spent([result, stored], trace.start)
         grads = [tensor._grad for tensor, before in trace.touched.values() if tensor._grad is not before.get("_grad")]
-        for tensor in tensors_in([left_behind, grads]):
+        for tensor in tensors_in([result, stored, grads]):
             trace.touch(tensor)  # It may be one from before, which the call only passed on.
 
-        guard = Guard(trace, arguments)
+        guard = Guard(trace, arguments, lasting)
         sources = guard.take_captured()
         self.cells = [None if source is None else source.before["_cell"] for source in sources]
         positions = {cell: position for position, cell in enumerate(self.cells)}
@@ -39,6 +48,10 @@ class Capture:
             self._slots.cells_read[batch.slot_of(placeholder)] = positions[cell]
             if trace.current[cell] is not placeholder:
                 self._slots.cells_written[positions[cell]] = self._result(trace.current[cell])
+        made = [x for x in tensors_in(result) if id(x) not in trace.touched]
+        redirected = [x for x, before in trace.touched.values() if x._cell is not before["_cell"]]
+        viewers = [*made, *redirected, *tensors_in([stored, grads])]
+        self._slots.cells_viewed = {positions[x._cell] for x in viewers if x._cell in positions}
         self._slots.live_numbers = [batch.slot_of(number) for number in trace.live_numbers]
 
         template, obstacle = None, trace.obstacle
@@ -54,7 +67,6 @@ class Capture:
             call_number=call_number,
             guard=guard,
             lives=trace.lives,
-            rates_set=trace.rates_set,
             slots=self._slots,
             signature=signature,
             layouts=self._arguments.layouts,

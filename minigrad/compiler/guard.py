@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from minigrad.compiler.trees import same
@@ -18,9 +18,11 @@ class Guard:
     2. what is now in each attribute that the function rebinds, such as a running average;
     3. the tensors that it reached in any other way, which are always the same ones;
     4. the `grad` of some of those, or None.
+
+    `lasting` has the ids of the tensors that the previous capture used.
     """
 
-    def __init__(self, trace: Trace, arguments: list[Tensor]) -> None:
+    def __init__(self, trace: Trace, arguments: list[Tensor], lasting: Container[int]) -> None:
         rebound = [watch for watch in trace.changed_entries() if is_tensor(watch.before)]
         unmoved = [watch for watch in trace.watches.values() if not any(watch is other for other in rebound)]
         self._rebound = [(watch.entries, watch.key) for watch in rebound]
@@ -29,9 +31,9 @@ class Guard:
 
         found = [*arguments, *(watch.before for watch in rebound)]
         grads = [trace.before(owner).get("_grad") for owner in trace.grads_read.values()]
-        movable = {id(tensor) for tensor in found}
+        # A tensor that the function may also reach by name stays fixed, so that another in its place is noticed.
+        movable = {id(tensor) for tensor in found if id(tensor) not in lasting}
         movable.update(id(grad) for grad in grads if id(grad) not in trace.grads_read)
-        # A tensor that is also held by name stays fixed, so that another one in its place is noticed.
         movable.difference_update(id(watch.before) for watch in unmoved)
         self._fixed = [tensor for tensor, _ in trace.touched.values() if id(tensor) not in movable]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +24,7 @@ class Slots:
     constants: dict[int, Data] = field(default_factory=dict)  # What the Python made, which is frozen.
     results: dict[Data, int] = field(default_factory=dict)  # The slot of each placeholder here and in the template.
     cells_written: dict[int, Data] = field(default_factory=dict)  # From a source to the placeholder of its new data.
+    cells_viewed: set[int] = field(default_factory=set)  # The sources of which the call leaves a view behind.
 
 
 @dataclass(eq=False)
@@ -34,7 +34,6 @@ class Recording:
     call_number: int
     guard: Guard
     lives: list[Live]
-    rates_set: list[Any]
     slots: Slots
     signature: Signature
     layouts: list[Layout]
@@ -47,11 +46,6 @@ class Recording:
         self.next_check = 2 ** self.call_number.bit_length()  # The Python runs again at the next power of two.
         entries = zip(self.signature.entries, self.attrs, strict=True)
         self._checks = [(op.check, sources, attrs) for (op, sources, *_), attrs in entries if op.check is not None]
-
-    @property
-    def written(self) -> Collection[int]:
-        """The positions of the sources that it writes to."""
-        return self.slots.cells_written
 
     def replay(self, sources: list[Any]) -> Any:
         """Do to these sources what the function would, and return what it would. If that fails, nothing changes."""

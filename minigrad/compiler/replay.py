@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import traceback
 import warnings
-from collections.abc import Callable, Hashable
+import weakref
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from minigrad.compiler.capture import Capture
@@ -13,6 +14,7 @@ from minigrad.compiler.proxies import OverlapError, Proxies
 from minigrad.compiler.recording import Recording
 from minigrad.compiler.safety_net import Listing, refuse_difference
 from minigrad.compiler.trees import outline
+from minigrad.compiler.watching import watching_attributes
 from minigrad.core.op import Registry
 from minigrad.core.state import Override, lock, state
 from minigrad.core.value import CaptureError
@@ -51,7 +53,9 @@ class Replayer:
         self._recordings: collections.deque[tuple[Hashable, Recording]] = collections.deque(maxlen=MAX_RECORDINGS)
         self._calls = 0
         self._misses_in_a_row = 0
+        self._obstacles_in_a_row = 0
         self._can_copy_slices = True
+        self._used_last: Mapping[int, Tensor] = {}  # The tensors of the latest capture that are still alive, by id.
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Outcome:
         """Replay a recording that holds for these arguments, or run the Python and make one."""
@@ -67,10 +71,11 @@ class Replayer:
             self._can_copy_slices = False
             self._warn(f"runs its Python at every call, because {error}")
             return self._run_python(args, kwargs)
-        proxies.hand_back()
-        if recording.obstacle and self._misses_in_a_row == SETUP_CALLS + 1:
+        result = proxies.hand_back(result)
+        self._obstacles_in_a_row = self._obstacles_in_a_row + 1 if recording.obstacle else 0
+        if self._obstacles_in_a_row == SETUP_CALLS + 1:
             self._warn(f"runs its Python at every call, because {recording.obstacle}")
-        elif self._misses_in_a_row == MAX_RECORDINGS:
+        elif self._misses_in_a_row == MAX_RECORDINGS and not recording.obstacle:
             self._warn("is captured anew at every call, as a shape or a number keeps changing: leave out replay=True")
         return result, [recording.plan]
 
@@ -83,7 +88,7 @@ class Replayer:
             match = self._find(key, proxies.tensors)
             if match is not None and call_number < match.recording.next_check and not self._check:
                 if proxies.has_copies:
-                    proxies.refuse_overlap(match.cells, match.recording.written)
+                    proxies.refuse_overlap(match.cells, match.recording.slots)
                 return match.recording.replay(match.sources), match.recording
 
         result, recording = self._record(args, kwargs, proxies, match, call_number)
@@ -114,11 +119,11 @@ class Replayer:
         queue, trace = HeldQueue(), Trace()
         batch = queue.batch
         try:
-            with Override(queue=queue, trace=trace):
+            with Override(queue=queue, trace=trace), watching_attributes():
                 result = proxies.call(self._function, args, kwargs)
-            capture = Capture(trace, batch, proxies.tensors, result, call_number)
+            capture = Capture(trace, batch, proxies.tensors, result, call_number, self._used_last)
             recording = capture.recording
-            proxies.refuse_overlap(capture.cells, recording.written)
+            proxies.refuse_overlap(capture.cells, recording.slots)
             if expected is not None:
                 refuse_difference(expected, Listing(recording, capture.cells), with_results=self._check)
             capture.finish(self._check)
@@ -129,6 +134,7 @@ class Replayer:
                 line = users_line(traceback.extract_tb(error.__traceback__))
                 raise RuntimeError(f"compile: cannot capture\n  {line}\nbecause {error}") from error
             raise
+        self._used_last = weakref.WeakValueDictionary({key: x for key, (x, _) in trace.touched.items()})
         return result, recording
 
     def _warn(self, text: str) -> None:

@@ -13,9 +13,17 @@ def detach_spent(results: Any, start: int) -> None:
     recorded = [tensor for tensor in tensors_in(results) if tensor._born > start and not tensor.is_leaf]
     spent: set[Node] = set()
     for node in ancestors([tensor._edge for tensor in recorded], newer_than=start):
-        follows_spent = any(parent in spent for parent, _ in filter(None, node.parents))
-        if node.is_freed or follows_spent or (node.was_root and node.parents):
+        if node.parents and _is_spent(node, spent, start):
             spent.add(node)
     for tensor in recorded:
         if tensor.grad_fn in spent:
             tensor.detach_()
+
+
+def _is_spent(node: Node, spent: set[Node], start: int) -> bool:
+    """Whether nothing is left of a node that a later backward pass could want. `spent` has the older ones."""
+    parents = [parent for parent, _ in filter(None, node.parents)]
+    if not node.was_walked:  # As in `2 * loss`. In `loss + penalty`, the penalty may still need its gradient.
+        return spent.issuperset(parents)
+    is_first_op = all(parent.order < start or not parent.parents for parent in parents)
+    return node.is_freed or is_first_op or not spent.isdisjoint(parents)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.compiler.recording import Recording
-from minigrad.compiler.trees import outline
+from minigrad.compiler.trees import outline, tensors_in
 from minigrad.core.layout import Layout, contiguous
 from minigrad.core.op import Attrs
 from minigrad.core.value import Data, Value
@@ -32,6 +32,13 @@ class Operand(NamedTuple):
     def _array(self) -> Any:
         assert self.data is not None
         return Value(self.data, self.layout).array()
+
+    def beside(self, other: Operand) -> str:
+        """Its text. If the other's is the same, as it may be for long ones, then the first number that differs."""
+        if str(self) != str(other) or self.data is None or self.layout.shape != other.layout.shape:
+            return str(self)
+        differing = np.argwhere(self._array() != other._array()).tolist()
+        return f"{self._array()[tuple(differing[0])]} at {differing[0]}" if differing else str(self)
 
     def __str__(self) -> str:
         if self.data is None:
@@ -58,8 +65,7 @@ class Listing:
         for slot, data in slots.constants.items():
             self._origins[slot] = None, data
         for slot, position in slots.cells_read.items():
-            cell = cells[position]
-            self._origins[slot] = cell, None if cell is None else cell.data
+            self._origins[slot] = _read_from(cells[position])
         for number, slot in enumerate(slots.live_numbers):
             self._origins[slot] = f"live number {number}", None
 
@@ -71,11 +77,25 @@ class Listing:
             for output in range(count):
                 self._origins[first + output] = f"result {output} of op {number} ({op.name})", None
         self.results = [self._operand(slot, None) for slot in slots.results.values()]
+        self.statements = [live.statement for live in recording.lives if live.statement]
+
+        self.returned: list[tuple[Operand, bool]] = []  # Each tensor, and whether it requires grad.
+        if recording.template is not None:
+            for x in tensors_in(recording.template.result):
+                if x._cell.data in slots.results:
+                    origin = self._origins[slots.results[x._cell.data]]
+                else:
+                    origin = _read_from(cells[recording.template.position_of(x._cell)])
+                self.returned.append((Operand(*origin, x._layout), x.requires_grad))
 
     def _operand(self, slot: int, view: int | None) -> Operand:
         shape, *_ = self.recording.signature.specs[slot]
         layout = contiguous(shape) if view is None else self.recording.layouts[view]
         return Operand(*self._origins[slot], layout)
+
+
+def _read_from(cell: Cell | None) -> tuple[Any, Data | None]:
+    return cell, None if cell is None else cell.data
 
 
 def refuse_difference(replayed: Listing, fresh: Listing, with_results: bool) -> None:
@@ -100,16 +120,23 @@ def _differences(replayed: Listing, fresh: Listing, with_results: bool) -> Itera
                 yield f"{old.name} had {name}={value!r}, and now has {name}={new.attrs.get(name)!r}"
         for before, now in zip(old.operands, new.operands, strict=False):
             if not before.equals(now):
-                yield f"{old.name} read {before}, and now reads {now}"
+                yield f"{old.name} read {before.beside(now)}, and now reads {now.beside(before)}"
 
-    old_rates, new_rates = replayed.recording.rates_set, fresh.recording.rates_set
-    if outline(old_rates, []) != outline(new_rates, []):
-        yield f"it set the learning rate to {old_rates}, and now sets it to {new_rates}"
+    for ran, runs in itertools.zip_longest(replayed.statements, fresh.statements, fillvalue="nothing more"):
+        if ran != runs:
+            yield f"it ran {ran}, and now runs {runs}"
     if fresh.recording.template is None or replayed.recording.template is None:
         return
     for before, now in itertools.zip_longest(replayed.results, fresh.results):
         if before is None or now is None or not before.equals(now):
             yield f"it left behind {before or 'nothing more'}, and now leaves {now or 'nothing more'}"
+    if len(replayed.returned) != len(fresh.returned):
+        yield f"it returned {len(replayed.returned)} tensors, and now returns {len(fresh.returned)}"
+    for (before, was_recorded), (now, is_recorded) in zip(replayed.returned, fresh.returned, strict=False):
+        if not before.equals(now):
+            yield f"it returned {before.beside(now)}, and now returns {now.beside(before)}"
+        if was_recorded != is_recorded:
+            yield f"a result had requires_grad={was_recorded}, and now has requires_grad={is_recorded}"
     old_result, new_result = replayed.recording.template.result, fresh.recording.template.result
     if with_results and outline(old_result, []) != outline(new_result, []):
         yield "it returns other Python values"

@@ -40,10 +40,17 @@ class Template:
         # Most templates mention no source, and a replay need map only those that they do.
         self._stand_ins = {position: source for position, source in stand_ins.items() if copier.has_used(source)}
 
+    def position_of(self, cell: Cell) -> int:
+        """Which source a cell of `result` stands for."""
+        return next(position for position, stand_in in self._stand_ins.items() if stand_in.cell is cell)
+
     def apply(self, sources: list[Any], results: dict[Data, Data]) -> Any:
         """Do to `sources` and to the watched entries what the call did, and return what it returned."""
         for position, wanted in self._requires_grad.items():  # First, because the tape may lead to them.
-            sources[position].requires_grad = wanted
+            if wanted:
+                sources[position].requires_grad = True
+            else:
+                sources[position].detach_()
         pairs = []
         for position, stand_in in self._stand_ins.items():
             x = sources[position]
@@ -70,4 +77,4 @@ def _refuse_unrepeatable(trace: Trace, sources: Iterable[Touched], result: Any) 
     for entries, key, _ in trace.changed_entries():
         value = look_up(entries, key)
         if key is KEYS or not (value is MISSING or is_tensor(value) or is_plain(value)):
-            raise UnrepeatableError("it adds attributes or stores new objects in a module or an optimizer")
+            raise UnrepeatableError("it makes an optimizer, or stores new objects in a module or an optimizer")

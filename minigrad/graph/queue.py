@@ -9,15 +9,18 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from minigrad.core.backend import BACKENDS
 from minigrad.core.layout import Layout
 from minigrad.core.op import Attrs, Call, Op, Registry
-from minigrad.core.state import lock, state
+from minigrad.core.state import Override, lock, state
 from minigrad.core.value import NEEDS_NUMBERS, CaptureError, Data, Value
 from minigrad.graph.plan import Arguments, Entry, Plan, Signature, SlotSpec
 from minigrad.graph.planner import plan_for
+
+if TYPE_CHECKING:
+    from minigrad.tape.base import Cell
 
 Result = TypeVar("Result")
 
@@ -35,6 +38,7 @@ class Batch:
         self.is_full = False
         self.failure = "its kernel was interrupted"
         self.inputs: dict[Data, int] = {}
+        self.rebound: dict[Cell, Data] = {}  # What each cell held before it was written to.
         self.undo: list[Callable[[], object]] = []
         self._queue: Queue | None = queue
         self._specs: list[SlotSpec] = []
@@ -113,6 +117,7 @@ class Batch:
 
     def succeed(self, results: list[Data]) -> None:
         """Let go of the results, which are now filled, and of the numbers that they replaced."""
+        self.rebound.clear()
         self.undo.clear()
         for data in results:
             data.batch = None
@@ -122,8 +127,12 @@ class Batch:
         if self.is_open:
             self.close()
         self.failure = f"an earlier error stopped its kernel ({type(error).__name__}: {error})"
-        for undo in self.undo[::-1]:  # A copy, because undoing an assignment is an assignment too.
-            undo()
+        for cell, data in self.rebound.items():
+            cell.data = data
+        with Override(queue=None):  # Undoing an assignment is an assignment too, which must not be undone.
+            for undo in reversed(self.undo):
+                undo()
+        self.rebound.clear()
         self.undo.clear()
 
 

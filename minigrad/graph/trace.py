@@ -6,6 +6,7 @@ the entries that it relied on (`watch`), and the numbers that a replay must fetc
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
@@ -18,15 +19,15 @@ from minigrad.graph.queue import on_failure
 if TYPE_CHECKING:
     from minigrad.tape.base import Cell, TensorBase
 
-Entries = dict[Any, Any]  # The attributes of a module, or a dict of an optimizer.
+Entries = dict[Any, Any]  # The attributes of an object, or a dict of an optimizer.
 
 MISSING: Any = object()  # What a watched key holds while it is absent.
-KEYS: Any = object()  # A pseudo-key, which holds the tuple of all keys.
+KEYS: Any = object()  # A pseudo-key, which holds the tuple of all keys, or of all items of a list.
 
 
 def look_up(entries: Entries, key: Hashable) -> Any:
     """What a watched key holds now."""
-    return tuple(entries.keys()) if key is KEYS else dict.get(entries, key, MISSING)
+    return tuple(iter(entries)) if key is KEYS else dict.get(entries, key, MISSING)
 
 
 def put(entries: Entries, key: Hashable, value: Any) -> None:
@@ -72,6 +73,7 @@ class Live(NamedTuple):
 
     function: Callable[[], Sequence[Value]]
     changes: Sequence[Entries]
+    statement: str  # What the user's code did, if no kernel shows it. The safety net compares these.
 
 
 class Trace:
@@ -89,7 +91,7 @@ class Trace:
         self.lives: list[Live] = []
         self.live_numbers: list[Data] = []  # What they gave this time.
         self.live_keys: set[tuple[int, Hashable]] = set()  # The entries that they changed.
-        self.rates_set: list[Any] = []
+        self._ignored: dict[int, Entries] = {}
         self.obstacle = ""  # Why the call cannot be replayed, if so.
 
     def touch(self, tensor: TensorBase) -> bool:
@@ -107,6 +109,10 @@ class Trace:
         """What the tensor holds, as far as the traced function can tell."""
         self.touch(tensor)
         return self.current.get(tensor._cell, tensor._cell.data)
+
+    def has_written(self, tensor: TensorBase) -> bool:
+        """Whether the function has changed the numbers of a tensor from before."""
+        return self.current.get(tensor._cell) is not self.initial.get(tensor._cell)
 
     def before(self, tensor: TensorBase) -> dict[str, Any]:
         """The attributes that a tensor had before the trace."""
@@ -126,8 +132,15 @@ class Trace:
         place = id(entries), key
         if place in self.live_keys:
             self.obstacle = f"it reads {key!r} after changing it: read it outside"
-        elif place not in self.watches:
-            self.watches[place] = Watch(entries, key, look_up(entries, key))
+        elif place not in self.watches and id(entries) not in self._ignored:
+            before = look_up(entries, key)
+            self.watches[place] = Watch(entries, key, before)
+            if type(before) in (list, dict, collections.defaultdict):  # It can change, and stay the same object.
+                self.watch(before, KEYS)
+
+    def ignore(self, entries: Entries) -> None:
+        """Never watch these: they belong to an object that the function makes anew at each call."""
+        self._ignored[id(entries)] = entries
 
     def fetch(self, live: Live) -> list[Value]:
         """Call a live function, and note it for the replays."""
@@ -135,13 +148,20 @@ class Trace:
         with Override(trace=None, queue=None):
             values = live.function()
         for entries, snapshot in zip(live.changes, snapshots, strict=True):
-            changed = [key for key, value in entries.items() if value is not snapshot.get(key)]
-            self.live_keys.update((id(entries), key) for key in changed)
+            for key, value in entries.items():
+                if value is not snapshot.get(key):
+                    self._note_live_key(entries, key, snapshot.get(key, MISSING))
         # Data of its own for each, since two numbers that are one object now may differ in a replay.
         numbers = [Data((), value.dtype, value.data.device, value.data.host).share() for value in values]
         self.lives.append(live)
         self.live_numbers += numbers
         return [Value(data) for data in numbers]
+
+    def _note_live_key(self, entries: Entries, key: Hashable, was: Any) -> None:
+        place = id(entries), key
+        if place not in self.live_keys and place in self.watches and self.watches[place].before is not was:
+            self.obstacle = f"it sets {key!r} by hand: set it outside"
+        self.live_keys.add(place)
 
     def changed_entries(self) -> list[Watch]:
         """The watched entries that the function itself has changed."""
@@ -164,53 +184,16 @@ def watch(entries: Entries, *keys: Hashable) -> None:
             state.trace.watch(entries, key)
 
 
-def live(function: Callable[[], Sequence[Value]], *changes: Entries) -> Sequence[Value]:
+def prevent_replay(reason: str) -> None:
+    """Under a trace, make the function run its Python at every call."""
+    if state.trace is not None:
+        state.trace.obstacle = reason
+
+
+def live(function: Callable[[], Sequence[Value]], *changes: Entries, statement: str = "") -> Sequence[Value]:
     """Call `function` for some 0-d values, now and at each replay. It may change the dicts in `changes`."""
     if state.queue is None:
         return function()
     for entries in changes:
         on_failure(functools.partial(restore, entries, dict(entries)))
-    return function() if state.trace is None else state.trace.fetch(Live(function, changes))
-
-
-class Watched(dict[Any, Any]):
-    """A dict of an optimizer. A trace watches the entries that it reads or writes outside a `live` function."""
-
-    def __getitem__(self, key: Hashable) -> Any:
-        if state.trace is not None:
-            state.trace.watch(self, key)
-        return dict.__getitem__(self, key)
-
-    def get(self, key: Hashable, default: Any = None) -> Any:
-        """The entry for `key`, or `default`."""
-        if state.trace is not None:
-            state.trace.watch(self, key)
-        return dict.get(self, key, default)
-
-    def __setitem__(self, key: Hashable, value: Any) -> None:
-        trace = state.trace
-        if trace is not None and key == "lr":
-            # A replay must set the rate at the same point, between the steps that read it.
-            trace.rates_set.append(value)
-            live(functools.partial(self._set_rate, value), self)
-            return
-        if trace is not None:
-            trace.watch(self, key)
-        dict.__setitem__(self, key, value)
-
-    def _set_rate(self, rate: Any) -> list[Value]:
-        self["lr"] = rate
-        return []
-
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        """Set several entries."""
-        for key, value in dict(*args, **kwargs).items():
-            self[key] = value
-
-    def __contains__(self, key: object) -> bool:
-        watch(self, KEYS)
-        return dict.__contains__(self, key)
-
-    def __len__(self) -> int:
-        watch(self, KEYS)
-        return dict.__len__(self)
+    return function() if state.trace is None else state.trace.fetch(Live(function, changes, statement))

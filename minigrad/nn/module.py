@@ -11,7 +11,6 @@ from typing_extensions import Self
 from minigrad.autograd.modes import no_grad
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
-from minigrad.graph.trace import KEYS, watch
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.convert import parse_to
 from minigrad.tape.base import is_tensor
@@ -50,8 +49,6 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` between the hooks."""
         self._require_init()
-        if state.trace is not None:
-            self._watch()
         for hook in tuple(self._before_forward.values()):
             changed = hook(self, args)
             if changed is not None:
@@ -62,15 +59,6 @@ class Module:
             if changed is not None:
                 output = changed
         return output
-
-    def _watch(self) -> None:
-        """Make a replay depend on the modes, hooks, tensors and children here and below. Other attributes freeze."""
-        for module in self.modules():  # Forward may use the weights of a module that it never calls.
-            attributes = vars(module)
-            followed = [name for name, value in attributes.items() if _is_followed(name, value)]
-            watch(attributes, KEYS, *followed)
-            watch(module._before_forward, KEYS)
-            watch(module._after_forward, KEYS)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """Call `hook(module, args)` before forward. What it returns, if not None, replaces the arguments."""
@@ -85,7 +73,6 @@ class Module:
     @property
     def training(self) -> bool:
         """Whether the module is in training mode, rather than in eval mode."""
-        watch(vars(self), "training")
         if "training" not in vars(self):
             self._require_init()
         mode: bool = vars(self)["training"]
@@ -96,8 +83,10 @@ class Module:
         vars(self)["training"] = mode
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if state.trace is not None and (_is_followed(name, value) or _is_followed(name, vars(self).get(name, False))):
-            watch(vars(self), name)
+        if state.trace is not None:
+            was_followed = is_followed(name, vars(self).get(name, False))
+            if was_followed or is_followed(name, value) or _holds_tensors(value):
+                state.trace.watch(vars(self), name)
         if isinstance(value, (Parameter, Module)):
             self._require_init()
         if value is not None:
@@ -350,9 +339,18 @@ class Module:
         return f"{type(self).__name__}(\n{indented})"
 
 
-def _is_followed(name: str, value: Any) -> bool:
+def is_followed(name: str, value: Any) -> bool:
     """Whether an attribute is minigrad's own state, whose changes a replay follows. None may become a tensor."""
-    return name == "training" or value is None or isinstance(value, (Tensor, Module))
+    if name in ("training", "_before_forward", "_after_forward"):
+        return True
+    if isinstance(value, tuple):  # Such as the two states of an LSTM.
+        return _holds_tensors(value)
+    return value is None or isinstance(value, (Tensor, Module))
+
+
+def _holds_tensors(value: Any) -> bool:
+    items = list(value.values()) if isinstance(value, dict) else value
+    return isinstance(items, (tuple, list)) and any(map(is_tensor, items))
 
 
 def _require_kind(name: str, value: Any, kind: type) -> None:

@@ -20,7 +20,7 @@ from minigrad.declare import elementwise, shader
 from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
-from minigrad.graph.trace import live
+from minigrad.graph.trace import live, prevent_replay, watch
 from minigrad.ops.common import public
 from minigrad.ops.creation import Options, as_shape, construct
 from minigrad.ops.indexing.checks import forbid
@@ -45,27 +45,28 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         """Start the stream that `seed` names."""
-        restarted = {"_seed": operator.index(seed), "_draws": 0}
-
-        def restart() -> list[Value]:
-            vars(self).update(restarted)
-            return []
-
-        live(restart, vars(self))
+        self.set_state({"seed": operator.index(seed), "draws": 0})
         return self
 
     def initial_seed(self) -> int:
         """The seed."""
+        watch(vars(self), "_seed")
         return self._seed
 
     def get_state(self) -> dict[str, int]:
         """Where the stream is, for `set_state` or a checkpoint."""
+        prevent_replay("it reads the state of the random stream")
         return {"seed": self._seed, "draws": self._draws}
 
     def set_state(self, state: dict[str, int]) -> None:
         """Go on from what `get_state` returned."""
-        self._seed = state["seed"]
-        self._draws = state["draws"]
+        seed, draws = state["seed"], state["draws"]
+
+        def restart() -> list[Value]:
+            self._seed, self._draws = seed, draws
+            return []
+
+        live(restart, vars(self), statement=f"set_state({state})" if draws else f"manual_seed({seed})")
 
     def _next_key(self) -> int:
         with _lock:

@@ -42,12 +42,13 @@ class Adam(Optimizer):
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         state = self.state[param]
         beta1, beta2 = group["betas"]
+        epsilon = group["eps"]
 
         def next_step() -> list[float]:
             # Both averages start at zero, which biases them. The rate and eps carry the corrections.
             step = count_step(state)
             root = math.sqrt(1 - beta2**step)
-            return [float(group["lr"]) * root / (1 - beta1**step), group["eps"] * root]
+            return [float(group["lr"]) * root / (1 - beta1**step), epsilon * root]
 
         if not group["decoupled_weight_decay"]:
             grad = with_weight_decay(grad, param, group)

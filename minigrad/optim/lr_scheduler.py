@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from minigrad.core.value import Value
-from minigrad.graph.trace import live
+from minigrad.graph.trace import live, prevent_replay
 from minigrad.optim.optimizer import Optimizer
 
 __all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "StepLR"]
@@ -51,7 +51,7 @@ class LRScheduler:
                 group["lr"] = rate
             return []
 
-        live(advance, vars(self), *self.optimizer.param_groups)
+        live(advance, vars(self), *self.optimizer.param_groups, statement="scheduler.step()")
 
     def state_dict(self) -> dict[str, Any]:
         """All the attributes except the optimizer."""
@@ -59,6 +59,7 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume from what `state_dict` returned. The current rates are restored with the optimizer's state."""
+        prevent_replay("it loads the state of a scheduler: load it outside")
         vars(self).update(copy.deepcopy(dict(state_dict)))
 
     def _rates_times(self, factor: float) -> list[float]:

@@ -1,8 +1,4 @@
-"""What all optimizers share: parameter groups, state, and saving both.
-
-Groups and states are `Watched` dicts, so a replayed step is captured again when an entry that it read has changed.
-The learning rate and the step count change all the time, so they are read only inside `live_numbers`.
-"""
+"""What all optimizers share: parameter groups, state, and saving both."""
 
 from __future__ import annotations
 
@@ -15,8 +11,8 @@ import numpy as np
 from minigrad.autograd.modes import enable_grad, no_grad
 from minigrad.core.value import from_array
 from minigrad.graph.queue import fusing
-from minigrad.graph.trace import Watched, watch
 from minigrad.optim.kernels import optim_blend
+from minigrad.optim.watched import Watched, refuse_computed_rate
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tensor import Tensor
 
@@ -73,7 +69,6 @@ class Optimizer:
         group["params"] = params
         self._check_options(group)
         self.param_groups.append(group)
-        self._group_count = len(self.param_groups)  # A replay watches this, since it cannot watch a list.
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or fill them with zeros."""
@@ -94,6 +89,7 @@ class Optimizer:
     @no_grad()
     def _update_all(self) -> None:
         for group in self.param_groups:
+            refuse_computed_rate(group)
             maximize = group.get("maximize")
             for param in group["params"]:
                 grad = param.grad
@@ -139,7 +135,6 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
     def _params(self) -> list[Tensor]:
-        watch(vars(self), "param_groups", "state", "_group_count")
         return [param for group in self.param_groups for param in group["params"]]
 
     def _in_order(self, params: Iterable[Any]) -> list[Any]:

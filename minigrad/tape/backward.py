@@ -139,9 +139,6 @@ class BackwardPass:
                 found.update(self._targets_among(node, grads))
             if node.parents:
                 self._pass_on(node, grads)
-        if not self.retain_graph:
-            for (root, _), _ in self.seeds:
-                root.was_root = True
         return found
 
     def _pass_on(self, node: Node, grads: list[Tensor | None]) -> None:
@@ -159,8 +156,10 @@ class BackwardPass:
         for parent, is_wanted, part in zip(node.parents, wanted, parts, strict=True):
             if is_wanted and parent is not None and part is not None:
                 self._add(parent, part)
-        if node.saved and not self.retain_graph:
-            node.saved, node.is_freed = None, True
+        if not self.retain_graph:
+            node.was_walked = True
+            if node.saved:
+                node.saved, node.is_freed = None, True
 
     def _add(self, edge: Edge, part: Tensor) -> None:
         """Add to the gradient along an edge. This undoes broadcasting, promotion and placement, so no rule has to."""
@@ -192,7 +191,7 @@ def _refuse_if_gone(node: Node) -> None:
             "or detach() what you carry over from one step to the next"
         )
     if state.trace is not None and node.order < state.trace.start:
-        raise CaptureError(f"backward reaches a {node.name} from before the call: move that inside, or detach it")
+        raise CaptureError("backward reaches a result from before the call: compute it inside, or detach it")
 
 
 def _leading_to(targets: Collection[Edge], nodes: list[Node]) -> set[Edge]:

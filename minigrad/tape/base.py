@@ -12,6 +12,7 @@ from minigrad.core.dtypes import DType
 from minigrad.core.layout import Layout
 from minigrad.core.state import clock, state
 from minigrad.core.value import Data, Value
+from minigrad.graph.queue import on_failure
 from minigrad.tape.node import Edge, Node, set_grad_owner
 
 if TYPE_CHECKING:
@@ -70,9 +71,8 @@ class TensorBase:
         if trace is not None and cell in trace.current:
             trace.current[cell] = data
             return
-        batch = data.batch
-        if batch is not None and cell.data.batch is None:  # The old numbers come back if the kernel fails.
-            batch.undo.append(functools.partial(setattr, cell, "data", cell.data))
+        if state.queue is not None and cell.data.batch is None:  # The old numbers come back if a kernel fails.
+            state.queue.batch.rebound.setdefault(cell, cell.data)
         cell.data = data
 
     def _history(self) -> Edge | None:
@@ -111,11 +111,12 @@ class TensorBase:
     @property
     def requires_grad(self) -> bool:
         """Whether ops on this tensor are recorded on the tape."""
+        if state.trace is not None:
+            state.trace.touch(self)
         return self._history() is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        self._touch()
         if bool(wanted) == self.requires_grad:
             return
         if not self.is_leaf:
@@ -170,9 +171,8 @@ class TensorBase:
             raise RuntimeError(f"data: a tensor that requires grad cannot hold {other.dtype}: convert with float()")
         self._touch()
         value = other._value
-        batch = value.data.batch
-        if batch is not None and state.trace is None:  # The old numbers come back if the kernel fails.
-            batch.undo.append(functools.partial(setattr, self, "data", self.detach()))
+        if state.queue is not None and state.trace is None:  # The old numbers come back if a kernel fails.
+            on_failure(functools.partial(setattr, self, "data", self.detach()))
         self._cell, self._layout = other._cell, other._layout
         if self._leaf is not None:
             leaf, _ = self._leaf

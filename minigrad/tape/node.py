@@ -30,7 +30,7 @@ class Node:
     parents: Sequence[Edge | None] = ()  # For each input, where it came from if it requires grad.
     saved: dict[Any, Value] | None = None
     is_freed = False  # A backward pass has dropped what it had saved.
-    was_root = False  # A backward pass began here, and did not retain the graph.
+    was_walked = False  # A backward pass has gone through it, and did not retain the graph.
     is_compiled = False  # It was recorded in a compiled call, so a backward pass through it is fused.
     grad_owners: dict[int, weakref.ref[Tensor]] | None = None  # By output: the tensor whose `grad` gets the gradient.
     hooks: dict[int, GradientHooks] | None = None  # By output.

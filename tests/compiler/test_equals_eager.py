@@ -355,3 +355,43 @@ def test_a_compiled_module_keeps_its_counters(device):
     assert [compiled(mg.ones(())).item() for _ in range(4)] == [1, 2, 3, 4]
     assert model.calls == 4
     assert "mul" in str(compiled.plan)
+
+
+def _partly_walked(w):
+    total = w.sum()
+    total.backward()
+    return total + (w * w).sum()
+
+
+def _walked_only_to_an_inner_result(w):
+    square = w * w
+    total = square.sum()
+    return total * mg.autograd.grad(total, square)[0].mean()
+
+
+@pytest.mark.parametrize(("function", "gradient"), [(_partly_walked, 5), (_walked_only_to_an_inner_result, 3)])
+def test_a_result_that_still_has_a_gradient_to_give_stays_on_the_tape(compile, device, function, gradient):
+    compiled = compile(function)
+    for _ in range(3):
+        w = mg.ones(2, requires_grad=True)
+        (compiled(w) + w.sum()).backward()
+        assert w.grad.tolist() == [gradient] * 2
+
+
+def test_a_failed_flush_undoes_writes_that_needed_no_kernel(device):
+    @mg.elementwise(glsl="x +* 1")
+    def broken(x):
+        raise RuntimeError("broken")
+
+    copied, assigned, added, seven = *[mg.ones(2) * 1 for _ in range(3)], mg.tensor([7.0, 7.0])
+
+    @mg.compile
+    def function():
+        copied.copy_(seven)
+        assigned.data = seven
+        added.copy_(seven).add_(1)
+        return broken(added)
+
+    with pytest.raises(RuntimeError, match="broken"):
+        function()
+    assert [x.tolist() for x in (copied, assigned, added)] == [[1, 1]] * 3

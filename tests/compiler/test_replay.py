@@ -123,6 +123,11 @@ def test_state_that_the_function_changes_is_caught_at_the_second_call(device, ma
         (lambda x, n: x.sum(n), r"sum had dim=\(0,\), and now has dim=\(1,\)"),
         (lambda x, n: x.exp()[n] * 2, "mul read .* at offset 0, and now reads .* at offset 2"),
         (lambda x, n: mg.tensor(n), "left behind 0, and now leaves 1"),
+        (lambda x, n: x.cumsum(0).t() if n else x.cumsum(0), "it returned result 0 of op 0"),
+        (lambda x, n: x[n], "it returned the tensor"),
+        (lambda x, n: [x] * (n + 1), "returned 1 tensors, and now returns 2"),
+        (lambda x, n: mg.rand(2, generator=mg.manual_seed(n)), r"ran manual_seed\(0\), and now runs manual_seed\(1\)"),
+        (lambda x, n: mg.tensor([0.0] * 5 + [n] + [0.0] * 5) * 2, r"read 0.0 at \[5\], and now reads 1.0 at \[5\]"),
     ],
 )
 def test_the_safety_net_sees_each_kind_of_difference(function, message):
@@ -145,7 +150,7 @@ def test_a_rate_from_frozen_python_is_caught_and_changes_nothing():
         optimizer.step()
 
     step()
-    with pytest.raises(RuntimeError, match=r"learning rate to \[0.5\], and now sets it to \[0.25\]"):
+    with pytest.raises(RuntimeError, match=r"ran lr = 0.5, and now runs lr = 0.25"):
         step()
     assert (weight.item(), optimizer.param_groups[0]["lr"]) == (0.5, 0.5)
 

@@ -152,4 +152,4 @@ def _can_be_compared(value: Any) -> bool:
         return False
     if hasattr(type(value), "__array__"):
         return False
-    return inspect.isroutine(value) or isinstance(value, (type, Op)) or type(value).__hash__ is not object.__hash__
+    return inspect.isroutine(value) or isinstance(value, (type, Op)) or hash(value) != object.__hash__(value)
