@@ -27,9 +27,10 @@ void main() {
     float total = 0.0;
     for (int row = last.x; row >= 0 && pixel.x - row * coarse_step.x <= reach.x; row--) {
         for (int column = last.y; column >= 0 && pixel.y - column * coarse_step.y <= reach.y; column--) {
-            ivec2 coarse = ivec2(row, column), rest = pixel - coarse * coarse_step, fine = quotient(rest, fine_divider);
+            ivec2 coarse = ivec2(row, column), rest = pixel - coarse * coarse_step;
+            ivec2 fine = FINE_STEP_IS_ONE ? rest : quotient(rest, fine_divider);
             ivec2 at = coarse * coarse_stride + fine * fine_stride;
-            if (fine * fine_step == rest) total += x[start + at.x + at.y];
+            if (FINE_STEP_IS_ONE || fine * fine_step == rest) total += x[start + at.x + at.y];
         }
     }
     result[id] = total;

@@ -82,9 +82,13 @@ def _launch_unfold(gl: Schedule, out: Value, x: Value, *, windows: Windows, fill
 
 
 def _launch_fold(gl: Schedule, out: Value, x: Value, *, windows: Windows) -> None:
+    uniforms = windows._asdict() | _fold_uniforms(windows)
+    # Usually the stride or the dilation is 1, and then the inner loop needs no division.
+    source = shader_file(__file__, "fold", FINE_STEP_IS_ONE="true" if uniforms["fine_step"] == (1, 1) else "false")
+
     def launch(images: Value, patches: Value) -> None:
-        bindings = {"x": patches, "result": images, **windows._asdict(), **_fold_uniforms(windows)}
-        gl.launch(shader_file(__file__, "fold"), images.size, bindings, work=math.prod(windows.kernel))
+        bindings = {"x": patches, "result": images, **uniforms}
+        gl.launch(source, images.size, bindings, work=math.prod(windows.kernel))
 
     _by_planes(gl, out, x, launch)
 
