@@ -111,6 +111,7 @@ SLIDING = {
     "cumsum": (lambda x, i: x[i : i + 5].cumsum(0), (40,)),
     "sort": (lambda x, i: x[i : i + 5].sort().values, (40,)),
     "softmax": (lambda x, i: x[i : i + 40].softmax(0), (60,)),
+    "long softmax": (lambda x, i: x[i : i + 140].softmax(0), (160,)),
     "cross entropy": (lambda x, i: F.cross_entropy(x[i : i + 2], (x[:, 0] > 0).long()[i : i + 2]), (20, 3)),
     "convolution": (lambda x, i: F.conv2d(x[i : i + 2], x[:1, :, :2, :2]), (16, 1, 3, 3)),
 }
@@ -295,13 +296,30 @@ def test_a_prepared_slice_slides_on_one_program(name, shape, dtype, attrs, plann
     assert (len(planned), gl_calls.compilations) == (1, compilations)
 
 
-def test_prepared_blocks_of_columns_load_fours_while_they_are_aligned(planned):
+def test_a_prepared_slice_of_rows_loads_fours(planned):
+    array = noise(20, 8)
+    x, weight = mg.tensor(array), mg.tensor(noise(8, 4))
+    run = prepared(call_of("matmul", x[:5]._value, weight._value, transposed=""))
+    for i in range(6):
+        assert_allclose(run(x[i : i + 5], weight), array[i : i + 5] @ noise(8, 4), atol=1e-5)
+    assert ["#define A_TYPE vec4" in schedule.launches[0].source for schedule in planned] == [True]
+
+
+def test_a_prepared_slice_that_only_looks_like_rows_is_still_right():
+    array = noise(4, 8)
+    flat = mg.tensor(array).view(-1)
+    run = prepared(call_of("neg", flat[:8]._value))
+    for i in range(6):
+        assert_array_equal(run(flat[i : i + 8]), -array.ravel()[i : i + 8])
+
+
+def test_a_prepared_slice_of_columns_slides_on_one_program(planned):
     array = noise(5, 24)
     x, weight = mg.tensor(array), mg.tensor(noise(8, 4))
     run = prepared(call_of("matmul", x[:, :8]._value, weight._value, transposed=""))
     for i in 0, 8, 16, 3, 4, 5:
         assert_allclose(run(x[:, i : i + 8], weight), array[:, i : i + 8] @ noise(8, 4), atol=1e-5)
-    assert ["#define A_TYPE vec4" in schedule.launches[0].source for schedule in planned] == [True, False]
+    assert len(planned) == 1
 
 
 def test_plans_and_eager_calls_share_kernels(planned):
@@ -321,11 +339,11 @@ def test_plans_and_eager_calls_share_kernels(planned):
 
 
 def test_a_prepared_kernel_keeps_its_settings(planned):
-    x = mg.tensor(noise(4, 8))
+    x = mg.tensor(noise(4, 8)).view(-1)
     with mg.settings(pack=False, tuning="hardware"):
-        run = prepared(call_of("neg", x[:, :4]._value))
+        run = prepared(call_of("neg", x[:8]._value))
     with mg.settings(pack=True, tuning="software"):
-        assert_array_equal(run(x[:, 1:5]), -noise(4, 8)[:, 1:5])
+        assert_array_equal(run(x[1:9]), -noise(4, 8).ravel()[1:9])
     assert [(schedule.target.pack, schedule.target.software_tuning) for schedule in planned] == [(False, False)] * 2
 
 

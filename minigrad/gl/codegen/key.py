@@ -16,7 +16,7 @@ from minigrad.core.value import Value
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.group import Group
 from minigrad.gl.codegen.limits import Limits
-from minigrad.gl.codegen.moving import can_move, counts_as_aligned, has_room, has_rows_of_fours
+from minigrad.gl.codegen.moving import can_move, counts_as_aligned, has_room, is_rows_of_fours
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.gl.codegen.write import WRITE, written_view
 
@@ -61,7 +61,7 @@ def variant_key(group: Group, get_limits: GetLimits) -> Callable[[Sequence[Value
     moduli = {}  # For each input whose offset matters, the modulus that keeps the part which does.
     for position, x in enumerate(group.inputs):
         if can_move(x, limits):
-            if has_rows_of_fours(x.data):
+            if is_rows_of_fours(x):
                 moduli[position] = 4
         elif has_room(x):
             moduli[position] = x.data.size

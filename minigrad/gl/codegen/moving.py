@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad.core.layout import Layout, Shape
-from minigrad.core.value import Data, Value
+from minigrad.core.value import Value
 from minigrad.gl.codegen.limits import Limits
 from minigrad.gl.codegen.schedule import LateUniform, MovingData
 
@@ -35,9 +35,10 @@ def can_move(x: Value, limits: Limits) -> bool:
     return has_room(x) and limits.fits(max(x.size, x.data.size), x.dtype)
 
 
-def has_rows_of_fours(data: Data) -> bool:
-    """Whether slices of this data tend to stay aligned as they move, as whole rows and blocks of columns do."""
-    return len(data.shape) >= 2 and data.shape[-1] % 4 == 0
+def is_rows_of_fours(x: Value) -> bool:
+    """Whether `x` spans whole rows of its data, each a multiple of four long. Such a slice moves in fours."""
+    shape = x.data.shape
+    return len(shape) >= 2 and shape[-1] % 4 == 0 and _span(x.shape, x.layout.strides) % shape[-1] == 0
 
 
 def counts_as_aligned(x: Value, is_prepared: bool) -> bool:
@@ -46,7 +47,7 @@ def counts_as_aligned(x: Value, is_prepared: bool) -> bool:
     A plan should not compile a second program when its slice slides on by one, so it does not trust an offset that
     may be aligned by chance.
     """
-    return x.layout.offset % 4 == 0 and (not is_prepared or has_rows_of_fours(x.data))
+    return x.layout.offset % 4 == 0 and (not is_prepared or is_rows_of_fours(x))
 
 
 def is_aligned(x: Value) -> bool:
