@@ -54,8 +54,8 @@ BUILT_ON = {
     "long linear": (lambda x, w, b: F.linear(x, w, b), ["matmul", "sum", "add"], [(2, 4100), (3, 4100), (3,)]),
     "long matmul": (lambda a, b: a @ b, ["sum"], [(2, 4100), (4100, 3)]),
     "split matmul": (lambda a, b: a.T @ b, ["matmul", "add"], [(3000, 7), (3000, 9)]),
-    "softmax": (lambda x: x.softmax(1), ["amax", "shifted_exp", "sum", "div"], [(3, 40)]),
-    "log_softmax": (lambda x: x.log_softmax(1), ["log", "shifted_twice"], [(3, 40)]),
+    "softmax": (lambda x: x.softmax(1), ["amax", "shifted_exp", "sum", "div"], [(3, 140)]),
+    "log_softmax": (lambda x: x.log_softmax(1), ["log", "shifted_twice"], [(3, 140)]),
     "index_add": (
         lambda x, rows: x.index_add(0, mg.arange(300, device=x.device) % 3, rows),
         ["argsort", "take_rows", "sum"],

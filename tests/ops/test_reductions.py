@@ -25,6 +25,17 @@ def test_positions_match_numpy_with_ties(device, dim):
     assert_array_equal(x.topk(3, dim).indices.numpy(), (-array).argsort(dim, kind="stable").take(range(3), dim))
 
 
+@pytest.mark.parametrize("length", [4, 31, 33, 128, 132])
+def test_softmax_rows_keep_their_masks_and_nans_to_themselves(device, length):
+    array = rng.normal(0, 5, (4, length)).astype(np.float32)
+    array[1, 1:], array[2, -1], array[3, -2] = -np.inf, np.nan, 1e4
+    shifted = array.astype(np.float64) - array.max(1, keepdims=True)
+    logarithms = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    x = mg.tensor(array)
+    assert_allclose(x.softmax(1).numpy(), np.exp(logarithms), rtol=1e-5)
+    assert_allclose(x.log_softmax(1).numpy(), logarithms, rtol=1e-5, atol=1e-6)
+
+
 def test_integer_reductions_are_exact(device):
     x = mg.tensor([2**61 + 1, 2**61 + 2, -3])
     assert (x.sum().item(), x.max().item(), x.argmax().item()) == (2**62, 2**61 + 2, 1)

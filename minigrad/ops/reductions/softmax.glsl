@@ -1,8 +1,17 @@
 // Softmax, or its logarithm, along a short middle dimension of (outer, depth, inner): a line to each invocation.
+// A line whose elements are neighbours is loaded in fours, and then `depth` counts those.
 layout(local_size_x = 64) in;
 
-readonly buffer X { float x[]; };
-writeonly buffer Result { float result[]; };
+#if LANES == 4
+#define Lanes vec4
+#define LANE(values, lane) values[lane]
+#else
+#define Lanes float
+#define LANE(values, lane) values
+#endif
+
+readonly buffer X { Lanes x[]; };
+writeonly buffer Result { Lanes result[]; };
 uniform int threads, depth, inner;
 
 void main() {
@@ -11,11 +20,20 @@ void main() {
     int start = id / inner * depth * inner + id % inner, stop = start + depth * inner;
 
     float top = -INF, total = 0.0;
-    for (int at = start; at < stop; at += inner) top = larger(top, x[at]);
-    for (int at = start; at < stop; at += inner) total += safe_exp(x[at] - top);
+    for (int at = start; at < stop; at += inner) {
+        Lanes values = x[at];
+        for (int lane = 0; lane < LANES; lane++) top = larger(top, LANE(values, lane));
+    }
+    for (int at = start; at < stop; at += inner) {
+        Lanes shifted = x[at] - top;
+        for (int lane = 0; lane < LANES; lane++) total += safe_exp(LANE(shifted, lane));
+    }
     float log_total = safe_log(total);
     for (int at = start; at < stop; at += inner) {
-        precise float y = LOGARITHM ? (x[at] - top) - log_total : safe_exp(x[at] - top) / total;
+        precise Lanes y = x[at] - top;
+        for (int lane = 0; lane < LANES; lane++) {
+            LANE(y, lane) = LOGARITHM ? LANE(y, lane) - log_total : safe_exp(LANE(y, lane)) / total;
+        }
         result[at] = y;
     }
 }

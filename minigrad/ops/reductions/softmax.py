@@ -19,7 +19,7 @@ from minigrad.ops.common import public, sample
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-SHORT = 32  # Lines up to this long take one launch. Longer ones are built from reductions and elementwise ops.
+SHORT = 32  # Lines of up to this many loads take one launch. Longer ones are built from reductions and elementwise ops.
 
 
 @elementwise(glsl="exp(x - top)")
@@ -37,9 +37,10 @@ def shifted_twice(x: Array, top: Array, log_total: Array) -> Array:
 def _kernel(logarithm: bool) -> Kernel:
     def launch(gl: Schedule, out: Value, x: Value, *, dim: int) -> None:
         outer, depth, inner = around(x.shape, dim)
-        if depth <= SHORT and gl.target.limits.fits(x.size, x.dtype):
-            bindings = {"x": gl.contiguous(x), "result": out, "depth": depth, "inner": inner}
-            source = shader_file(__file__, "softmax", LOGARITHM="true" if logarithm else "false")
+        lanes = 4 if gl.target.pack and inner == 1 and depth % 4 == 0 else 1
+        if depth // lanes <= SHORT and gl.target.limits.fits(x.size, x.dtype):
+            bindings = {"x": gl.contiguous(x), "result": out, "depth": depth // lanes, "inner": inner}
+            source = shader_file(__file__, "softmax", LANES=lanes, LOGARITHM="true" if logarithm else "false")
             gl.launch(source, outer * inner, bindings, work=16 * depth)
             return
         kept = replaced(x.shape, dim, 1)
@@ -55,7 +56,8 @@ def _kernel(logarithm: bool) -> Kernel:
 
 
 def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
-    return [(sample(rng, 3, 5, 2), {"dim": 1}), (sample(rng, 2, 301), {"dim": 1}), (sample(rng, 40, 4), {"dim": 0})]
+    shapes_and_dims = ((3, 5, 2), 1), ((3, 8), 1), ((2, 301), 1), ((40, 4), 0)
+    return [(sample(rng, *shape), {"dim": dim}) for shape, dim in shapes_and_dims]
 
 
 @shader(glsl=_kernel(logarithm=False), shape=lambda x, dim: x.shape, examples=_examples)
