@@ -48,9 +48,7 @@ vec4 four_of_b(int at) {
 // multiplied by zero, since they may hold NaN.
 mat4 by_depth(mat4 block, int order, int depth_left) {
     if (order == ALONG_DEPTH) block = transpose(block);
-#if HAS_PARTIAL_BLOCK
     for (int k = 1; k < 4; k++) block[k] = k < depth_left ? block[k] : vec4(0.0);
-#endif
     return block;
 }
 

@@ -112,8 +112,7 @@ def _launch(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, sl
 
     packed = gl.target.pack and columns % 4 == 0
     chain = Chain(gl, epilogue.calls, epilogue.outputs, out.size, packed, given=out.data)
-    macros = _operand_macros("A", a) | _operand_macros("B", b)
-    common = shader_file(__file__, "matmul", **macros, LANES=chain.lanes, HAS_PARTIAL_BLOCK=int(depth % 4 != 0))
+    common = shader_file(__file__, "matmul", **_operand_macros("A", a), **_operand_macros("B", b), LANES=chain.lanes)
     source = chain.source + common + shader_file(__file__, tiling.shader)
 
     sizes = {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth, "tiles": tiles}
