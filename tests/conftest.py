@@ -16,6 +16,7 @@ from hypothesis import settings
 from strict import strict_mode
 
 import minigrad as mg
+from minigrad.core.op import Registry
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -48,6 +49,19 @@ def device(request):
     """Run the test with each backend as the default device."""
     with mg.settings(device=request.param):
         yield request.param
+
+
+@pytest.fixture(params=["software", "hardware"])
+def tuning(request):
+    """Run the test with the kernels for each kind of driver."""
+    with mg.settings(tuning=request.param):
+        yield
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Forget the ops that the test declares."""
+    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
 
 
 @pytest.fixture

@@ -147,7 +147,7 @@ def _checked_program(source, use_textures):
     def compile_instrumented(program, text):
         count = len(program.blocks)
         _require(count <= MINIMUM_LIMITS["max_blocks"], f"a shader has {count} storage blocks")
-        instrumented, names = _instrumented(text, program.samplers)
+        instrumented, names = _instrumented(text, [block.name for block in program.textures])
         compiled = compile_text(program, instrumented)
         compiled.extra = names, ["readonly" not in block.qualifiers for block in program.blocks]
         _unvalidated.update(text_for(program.shader, choose_textures(program.shader, use)) for use in (False, True))

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from strict import strict_mode
 
 import minigrad as mg
-from minigrad.core.op import Registry
 from minigrad.gl import executable
 
 X = np.arange(1, 71, dtype=np.float32)  # More than one workgroup, and no multiple of four.
@@ -32,15 +31,7 @@ void main() {{
 }}"""
 
 
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
-
-
-@pytest.fixture(params=["software", "hardware"])
-def tuning(request):
-    with mg.settings(tuning=request.param):
-        yield
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def source(**changed):
@@ -184,7 +175,7 @@ def test_textures_are_used_where_that_is_sure_to_be_right(case, samplers, monkey
     programs, find = [], executable.program_for
     monkeypatch.setattr(executable, "program_for", lambda *key: programs.append(find(*key)) or programs[-1])
     run(DOUBLING[case])
-    assert programs[-1].samplers == samplers
+    assert [block.name for block in programs[-1].textures] == samplers
 
 
 def test_the_length_of_a_slice(tuning):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from strict import strict_mode
 
 import minigrad as mg
-from minigrad.core.op import Call, Registry
+from minigrad.core.op import Call
 from minigrad.core.value import Data, Value
 from minigrad.gl import backend as gl_backend
 from minigrad.gl.backend import backend
@@ -40,8 +40,7 @@ void main() {
 
 
 @pytest.fixture(autouse=True)
-def _own_registry_and_cache(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+def _own_registry_and_cache(own_registry, monkeypatch):
     monkeypatch.setattr(backend, "_executables", {})
 
 

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from strict import strict_mode
 
 import minigrad as mg
-from minigrad.core.op import Registry
 from minigrad.nn import functional as F
 
 COPY = """
@@ -23,9 +22,7 @@ void main() {
 """
 
 
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 @contextlib.contextmanager

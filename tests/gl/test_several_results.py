@@ -3,7 +3,7 @@
 import pytest
 
 import minigrad as mg
-from minigrad.core.op import Call, Registry
+from minigrad.core.op import Call
 from minigrad.core.value import Value
 from minigrad.gl.backend import backend
 
@@ -21,9 +21,7 @@ void main() {
 """
 
 
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def call_with_outputs(glsl, x, *specs):

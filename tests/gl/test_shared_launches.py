@@ -11,12 +11,6 @@ from minigrad.gl import backend
 from minigrad.gl.codegen.schedule import Launch
 
 
-@pytest.fixture(params=["software", "hardware"])
-def tuning(request):
-    with mg.settings(tuning=request.param):
-        yield
-
-
 def every_kind(x, index):
     """One small call of each kind of kernel. None reads another's result."""
     return [

@@ -28,12 +28,6 @@ def _give_memory_back():
     mg.gl.empty_cache()
 
 
-@pytest.fixture(params=["software", "hardware"])
-def tuning(request):
-    with mg.settings(tuning=request.param):
-        yield
-
-
 @pytest.fixture
 def dispatched(monkeypatch):
     """The number of workgroups in each dispatch."""
@@ -224,8 +218,7 @@ def test_split_softmax_and_embedding_gradient():
         assert_allclose(results("gl"), results("cpu"), atol=1e-5)
 
 
-def test_more_inputs_than_blocks(strict, monkeypatch):
-    monkeypatch.setattr(mg.core.op.Registry, "ops", dict(mg.core.op.Registry.ops))
+def test_more_inputs_than_blocks(strict, own_registry):
 
     @mg.elementwise(glsl="a + b + c + d + e + f + g + h - i")
     def nine(a, b, c, d, e, f, g, h, i):
@@ -283,8 +276,7 @@ def test_the_largest_rank(strict):
 
 
 @pytest.mark.parametrize("kind", ["elementwise", "shader"])
-def test_a_declared_loop_is_right_or_refused(kind, monkeypatch):
-    monkeypatch.setattr(mg.core.op.Registry, "ops", dict(mg.core.op.Registry.ops))
+def test_a_declared_loop_is_right_or_refused(kind, own_registry):
     helpers = "float count_to(float n) { float y = 0.0; while (y < n) y += 1.0; return y; }"
     whole = f"""
         layout(local_size_x = 1) in;

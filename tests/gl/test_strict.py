@@ -8,21 +8,11 @@ import pytest
 from strict import StrictError, has_validator, strict_mode
 
 import minigrad as mg
-from minigrad.core.op import Registry
 from minigrad.gl import executable
 from minigrad.gl.codegen import schedule
 from minigrad.gl.drivers.current import driver
 
-
-@pytest.fixture(autouse=True)
-def _own_registry(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
-
-
-@pytest.fixture(params=["software", "hardware"])
-def tuning(request):
-    with mg.settings(tuning=request.param):
-        yield
+pytestmark = pytest.mark.usefixtures("own_registry")
 
 
 def run(body, declarations="", size=8):

@@ -72,7 +72,7 @@ def test_a_fused_product_reads_through_textures_on_software(tuning, monkeypatch)
     monkeypatch.setattr(launcher, "program_for", lambda *key: programs.append(find(*key)) or programs[-1])
     x = mg.tensor(whole_numbers(8, 8))
     mg.compile(lambda x: x @ x + 1)(x)  # The function for `add` has parameters named like the two buffers.
-    assert list(programs[-1].samplers) == {"software": ["a", "b"], "hardware": []}[tuning]
+    assert [block.name for block in programs[-1].textures] == {"software": ["a", "b"], "hardware": []}[tuning]
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])

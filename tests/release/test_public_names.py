@@ -35,8 +35,7 @@ def test_names_signatures_and_ops_are_kept(release):
     assert [name for name, old in released.items() if not accepts_every_old_call(old, now[name])] == []
 
 
-def test_a_programs_own_op_keeps_a_name_that_a_later_release_took(monkeypatch):
-    monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+def test_a_programs_own_op_keeps_a_name_that_a_later_release_took(own_registry, monkeypatch):
     released = RELEASES["release_0.1.0"]["signatures"]
     built_in = [op for op in Registry.ops.values() if op.__module__.startswith("minigrad.")]
     newer = [op for op in built_in if f"op {op.name}" not in released]

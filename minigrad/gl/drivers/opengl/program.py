@@ -47,7 +47,6 @@ class GlProgram(Program):
         self.shader = shader = parse(source, driver.ctx.version_code, driver.predefined)
         self.textures = choose_textures(shader, use_textures)
         self.blocks = [block for block in shader.blocks if block not in self.textures]
-        self.samplers = [block.name for block in self.textures]
         self.compiled = self.compile_text(text_for(shader, self.textures))
 
         self.group_size, *other_sizes = driver.raw.workgroup_size(self.compiled.glo)
