@@ -13,6 +13,7 @@ from minigrad.core import dtypes
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import as_dim
 from minigrad.core.state import clock, state
+from minigrad.graph.trace import prevent_replay
 from minigrad.ops import convert, creation
 from minigrad.ops.methods import TensorMethods
 from minigrad.ops.pointwise import logic
@@ -216,7 +217,7 @@ class Tensor(TensorMethods):
         if edge is None:
             raise RuntimeError(f"{op}: this tensor does not require grad: call requires_grad_() first")
         if state.trace is not None and state.trace.touch(self):
-            state.trace.obstacle = f"it calls {op} on a tensor from outside: call that outside"
+            prevent_replay(f"it calls {op} on a tensor from outside: call that outside")
         return edge
 
     # Methods that have no function

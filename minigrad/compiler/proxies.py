@@ -33,16 +33,15 @@ class _Pair(NamedTuple):
         """Do to the argument what the call did to the proxy."""
         argument, proxy = self.argument, self.proxy
         changes_history_of_base = argument._base is not None and not proxy.is_leaf
-        if self.cell.data is not self.data and (self.is_copy or changes_history_of_base):
+        needs_copy_back = self.is_copy or changes_history_of_base
+        if self.cell.data is not self.data and needs_copy_back:
             argument.copy_(wrap(Value(self.cell.data, self.layout), None if proxy.is_leaf else proxy._edge))
         if proxy._cell is not self.cell or proxy._layout != self.layout:
             argument.data = proxy
         if proxy._leaf is not None:  # The function set requires_grad.
             argument._base, argument._edge, argument._leaf = None, proxy._edge, proxy._leaf
             set_grad_owner(proxy._leaf, argument)
-        elif proxy._edge is not None and not (
-            self.is_copy or changes_history_of_base
-        ):  # It wrote a result that requires grad.
+        elif proxy._edge is not None and not needs_copy_back:  # It wrote a result that requires grad.
             argument._edge = proxy._edge
         argument._grad = proxy._grad
 

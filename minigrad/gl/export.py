@@ -19,7 +19,7 @@ from minigrad.gl.codegen.glsl import keywords
 from minigrad.gl.codegen.glsl.library import library_for
 from minigrad.gl.codegen.glsl.names import definitions, rename
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
-from minigrad.gl.codegen.products import linear_steps, operands
+from minigrad.gl.codegen.products import linear_steps, operands, transposed
 from minigrad.gl.codegen.text import TYPES, identifiers
 from minigrad.graph.listing import Graph
 from minigrad.tape.base import is_tensor, wrap
@@ -216,7 +216,7 @@ class _Writer:
     def _linear(self, call: Call, out: str) -> list[str]:
         """Each output as a sum of dot products, written out: drivers are very slow to compile a loop over a table."""
         a, b = operands(call)
-        b = Value(b.data, b.layout.permute((1, 0)))  # Now the depth runs along the rows of both.
+        b = transposed(b)  # Now the depth runs along the rows of both.
         x, constant = (a, b) if a.data in self._arrays else (b, a)
         weights = self._weights(self._constant(constant).array())
         rows, depth = x.shape

@@ -34,10 +34,11 @@ def merged(launches: Sequence[Launch], target: Target) -> list[Launch]:
     """Launches that do the work of these independent ones, and are as few as the driver's limits allow."""
     if len(launches) < 2:
         return list(launches)
-    alone = [launch for launch in launches if _as_part(launch.source) is None]
+    alone = []
     bundles: list[list[Launch]] = []
     for launch in launches:
         if _as_part(launch.source) is None:
+            alone.append(launch)
             continue
         with_room = next((bundle for bundle in bundles if _fits([*bundle, launch], target)), None)
         if with_room is None:

@@ -188,10 +188,7 @@ class _Preprocessor:
             return self._is_defined(_first(condition))
         if name == "ifndef":
             return not self._is_defined(_first(condition))
-        unread = [(word, _FROM_SOURCE) for word in reversed(condition)]
-        words = []
-        while unread:
-            words += [word for word, _ in self._expand_next(unread, in_condition=True)]
+        words = self._expand_words(condition, in_condition=True)
         return bool(evaluate([str(self._ask_driver(word) or 0) if word.isidentifier() else word for word in words]))
 
     def _is_defined(self, name: str) -> bool:
@@ -214,13 +211,13 @@ class _Preprocessor:
 
     # Macros. `unread` is a stack, with the next word on top. An expansion is pushed back on it, to be read again.
 
-    def _expand_words(self, words: list[str]) -> list[str]:
-        return [word for word, _ in self._expand_all([(word, _FROM_SOURCE) for word in words])]
+    def _expand_words(self, words: list[str], in_condition: bool = False) -> list[str]:
+        return [word for word, _ in self._expand_all([(word, _FROM_SOURCE) for word in words], in_condition)]
 
-    def _expand_all(self, words: list[_Word]) -> list[_Word]:
+    def _expand_all(self, words: list[_Word], in_condition: bool = False) -> list[_Word]:
         unread, results = words[::-1], []
         while unread:
-            results += self._expand_next(unread)
+            results += self._expand_next(unread, in_condition)
         return results
 
     def _expand_next(self, unread: list[_Word], in_condition: bool = False) -> list[_Word]:
