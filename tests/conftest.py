@@ -55,7 +55,7 @@ def device(request):
 def tuning(request):
     """Run the test with the kernels for each kind of driver."""
     with mg.settings(tuning=request.param):
-        yield
+        yield request.param
 
 
 @pytest.fixture

@@ -113,12 +113,8 @@ def test_a_step_takes_few_dispatches_and_reads_nothing_back(compile, gl_calls):
     assert "float op_elu(float x, float alpha)" in trainer.step.plan.glsl()
 
 
-@pytest.mark.parametrize("tuning", ["software", "hardware"])
 def test_under_the_minimum_limits(compile, strict, tuning):
-    with mg.settings(tuning=tuning):
-        same_as_eager(
-            compile, model=lambda: nn.Sequential(nn.Linear(4, 36), nn.ELU(), nn.Linear(36, 3)), sizes=(12,) * 3
-        )
+    same_as_eager(compile, model=lambda: nn.Sequential(nn.Linear(4, 36), nn.ELU(), nn.Linear(36, 3)), sizes=(12,) * 3)
 
 
 def test_a_chain_is_one_dispatch_and_dead_code_is_dropped(compile, gl_calls):

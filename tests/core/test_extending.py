@@ -205,7 +205,6 @@ def test_a_reduction(device):
     assert rms(mg.full((2, 70_000), 3.0), dim=1, keepdim=True).tolist() == [[3], [3]]
 
 
-@pytest.mark.parametrize("tuning", ["software", "hardware"])
 def test_a_whole_shader(tuning):
     @mg.shader(
         shape=lambda x, lag: (x.shape[0] - lag,),
@@ -227,9 +226,8 @@ def test_a_whole_shader(tuning):
     difference.gradient("x")(
         lambda grad, lag: mg.cat([grad.new_zeros(lag), grad]) - mg.cat([grad, grad.new_zeros(lag)])
     )
-    with mg.settings(tuning=tuning):
-        assert check_op(difference, np.linspace(0, 2, 9) ** 2, lag=2) == 2
-        assert difference(mg.arange(10.0)[::3]).tolist() == [3, 3, 3]
+    assert check_op(difference, np.linspace(0, 2, 9) ** 2, lag=2) == 2
+    assert difference(mg.arange(10.0)[::3]).tolist() == [3, 3, 3]
 
 
 def test_a_shader_that_declares_something_without_a_value():

@@ -32,10 +32,10 @@ def _validate_in_one_batch():
     validate_shaders()
 
 
-@pytest.fixture(params=["software", "hardware"], autouse=True)
-def tuning(request):
-    with strict_mode(validate=False), mg.settings(tuning=request.param):
-        yield request.param
+@pytest.fixture(autouse=True)
+def _strict_with_each_tuning(tuning):
+    with strict_mode(validate=False):
+        yield
 
 
 def whole_numbers(*shape):
