@@ -94,9 +94,18 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode != "trunc":
         raise ValueError(f'div: rounding_mode is {rounding_mode!r}: give None, "floor" or "trunc"')
     if common_dtype("div", [input, other]).kind == "f":
-        return trunc(_div(input, other))
+        return _trunc_divide(input, other)
     exact_multiple = _sub(input, fmod(input, other))
     return floor_divide(exact_multiple, other)
+
+
+@elementwise(glsl="trunc(a / b)", domain={"b": (1.0, 3.0)})
+def _trunc_divide(a: Array, b: Array) -> Array:
+    """a / b, rounded towards zero. Its gradient is zero even where b is."""
+    return np.trunc(a / b)
+
+
+zero_gradient(_trunc_divide, "a", "b")
 
 
 # divide64 gives the quotient in .xy and the remainder in .zw.
@@ -266,7 +275,7 @@ maximum_grad.gradient("dy")(lambda grad, a, b: maximum_grad(grad, a, b))
 zero_gradient(maximum_grad, "a", "b")
 
 
-@elementwise(glsl={float32: "larger(x, min)", int64: "max64(x, min)"}, handoff=True)
+@elementwise(glsl={float32: "larger(x, min)", int64: "max64(x, min)", bool_: "x || min"}, handoff=True)
 def clamp_min(x: Array, min: Array) -> Array:
     """x, but at least `min`. At the bound, x has the whole gradient."""
     return np.maximum(x, min)
@@ -276,7 +285,7 @@ clamp_min.gradient("x")(lambda grad, x, min: where(x >= min, grad, 0))
 clamp_min.gradient("min")(lambda grad, x, min: where(x < min, grad, 0))
 
 
-@elementwise(glsl={float32: "smaller(x, max)", int64: "min64(x, max)"}, handoff=True)
+@elementwise(glsl={float32: "smaller(x, max)", int64: "min64(x, max)", bool_: "x && max"}, handoff=True)
 def clamp_max(x: Array, max: Array) -> Array:
     """x, but at most `max`. At the bound, x has the whole gradient."""
     return np.minimum(x, max)

@@ -172,8 +172,21 @@ def atan2(y: Array, x: Array) -> Array:
     return np.arctan2(y, x)
 
 
-atan2.gradient("y")(lambda grad, y, x: grad * x / (x * x + y * y))
-atan2.gradient("x")(lambda grad, y, x: -grad * y / (x * x + y * y))
+# The fraction is divided through by x, because the squares would overflow or underflow long before the result does.
+@elementwise(glsl="abs(x) + abs(y) == 0.0 ? 0.0 : 1.0 / (x + y * (y / x))", domain={"x": _POSITIVE})
+def atan2_slope(y: Array, x: Array) -> Array:
+    """x / (x * x + y * y), which is the slope of atan2 along y. At the origin it is 0."""
+    return np.where((x == 0) & (y == 0), 0, 1 / (x + y * (y / x)))
+
+
+atan2.gradient("y")(lambda grad, y, x: grad * atan2_slope(y, x))
+atan2.gradient("x")(lambda grad, y, x: -grad * atan2_slope(x, y))
+atan2_slope.gradient("y")(lambda grad, y, x, out: -2 * grad * out * atan2_slope(x, y))
+
+
+@atan2_slope.gradient("x")
+def _(grad: Tensor, y: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return grad * (square(atan2_slope(x, y)) - square(out))
 
 
 def atan(input: Tensor) -> Tensor:
@@ -181,35 +194,77 @@ def atan(input: Tensor) -> Tensor:
     return atan2(input, 1)
 
 
+@elementwise(glsl="asin(x)", domain=(-0.9, 0.9))
+def _asin(x: Array) -> Array:
+    """The inverse sine."""
+    return np.arcsin(x)
+
+
+@elementwise(glsl="acos(x)", domain=(-0.9, 0.9))
+def _acos(x: Array) -> Array:
+    """The inverse cosine."""
+    return np.arccos(x)
+
+
+_asin.gradient("x")(lambda grad, x: grad * rsqrt((1 - x) * (1 + x)))
+_acos.gradient("x")(lambda grad, x: -grad * rsqrt((1 - x) * (1 + x)))
+
+
 @public
 def asin(input: Tensor) -> Tensor:
     """The inverse sine."""
-    return atan2(input, sqrt((1.0 - input) * (1.0 + input)))
+    return _asin(input)
 
 
 @public
 def acos(input: Tensor) -> Tensor:
     """The inverse cosine."""
-    return atan2(sqrt((1.0 - input) * (1.0 + input)), input)
+    return _acos(input)
+
+
+_HALF_EXP = """
+// exp(x) / 2, which is finite for a little longer than exp(x) is.
+float half_exp(float x) {
+    float root = exp(0.5 * x);
+    precise float y = (0.5 * root) * root;
+    return y;
+}
+"""
+
+
+@elementwise(glsl="abs(x) < 1.0 ? 0.5 * (expm1(x) - expm1(-x)) : half_exp(x) - half_exp(-x)", helpers=_HALF_EXP)
+def _sinh(x: Array) -> Array:
+    """The hyperbolic sine."""
+    return np.sinh(x)
+
+
+@elementwise(glsl="half_exp(x) + half_exp(-x)", helpers=_HALF_EXP)
+def _cosh(x: Array) -> Array:
+    """The hyperbolic cosine."""
+    return np.cosh(x)
+
+
+_sinh.gradient("x")(lambda grad, x: grad * _cosh(x))
+_cosh.gradient("x")(lambda grad, x: grad * _sinh(x))
 
 
 @public
 def sinh(input: Tensor) -> Tensor:
     """The hyperbolic sine."""
-    return (expm1(input) - expm1(-1.0 * input)) / 2
+    return _sinh(input)
 
 
 @public
 def cosh(input: Tensor) -> Tensor:
     """The hyperbolic cosine."""
-    return (exp(input) + exp(-1.0 * input)) / 2
+    return _cosh(input)
 
 
 @public
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of sigmoid. With `eps`, the input is first clamped to between eps and 1 - eps."""
     x = input if eps is None else input.clamp(eps, 1 - eps)
-    return log(x / (1.0 - x))
+    return log(x) - log(1.0 - x)
 
 
 @elementwise(glsl="erf(x)")

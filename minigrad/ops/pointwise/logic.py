@@ -123,6 +123,8 @@ def isinf(input: Tensor) -> Tensor:
 @public
 def isclose(input: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Whether |input - other| <= atol + rtol * |other|."""
+    if rtol < 0 or atol < 0:
+        raise RuntimeError(f"isclose: rtol is {rtol} and atol is {atol}: give tolerances that are not negative")
     a = input.detach()
     b = as_operand("isclose", other).detach()
     gap = a.maximum(b) - a.minimum(b)  # abs(a - b) would wrap around for unsigned integers.

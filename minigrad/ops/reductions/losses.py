@@ -84,10 +84,10 @@ binary_cross_entropy.gradient("p")(lambda grad, p, target: grad * (p - target) /
 binary_cross_entropy.gradient("target")(lambda grad, p: grad * ((-p).log1p().clamp_min(-100) - p.log().clamp_min(-100)))
 
 
-@elementwise(glsl="(max(x, 0.0) - x * target) + log1p(exp(-abs(x)))")
+@elementwise(glsl="x * (float(x > 0.0) - target) + log1p(exp(-abs(x)))")
 def binary_cross_entropy_with_logits(x: Array, target: Array) -> Array:
     """The cross entropy of sigmoid(x)."""
-    return np.asarray((np.maximum(x, 0) - x * target) + np.log1p(np.exp(-np.abs(x))))
+    return np.asarray(x * ((x > 0) - target) + np.log1p(np.exp(-np.abs(x))))
 
 
 binary_cross_entropy_with_logits.gradient("x")(lambda grad, x, target: grad * (x.sigmoid() - target))

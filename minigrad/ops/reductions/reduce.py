@@ -228,8 +228,8 @@ def std(
 
 
 def _root(total: Tensor, degree: float) -> Tensor:
-    """A root whose gradient at 0 is 0, not infinite."""
-    if not total.requires_grad:
+    """A root whose gradient at 0 is 0, not infinite. One of a negative degree is itself infinite there."""
+    if not total.requires_grad or degree < 0:
         return total ** (1 / degree)
     is_zero = total == 0
     return where(is_zero, 0, where(is_zero, 1, total) ** (1 / degree))
