@@ -44,16 +44,21 @@ def _fill(op: Op, out: Data, result: Any) -> None:
     if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
         result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
     # Only a view of an input is read-only, and that input may later be overwritten in place.
-    out.host = host = result.view() if result.flags.carray else result.copy()
-    host.setflags(False)  # Read-only. By keyword it takes three times as long.
+    if not result.flags.carray:
+        result = result.copy()
+    out.host = host = result.view()  # Only this view is read-only, so that a write can reuse the memory.
+    host.setflags(False)  # By keyword it takes three times as long.
 
 
 def _writable(data: Data, array: np.typing.NDArray[np.generic]) -> np.typing.NDArray[np.generic]:
     if data.host is None:
         return array.copy()
-    data.remote = data.backend = None  # A copy on a device would be stale.
     own = data.host.view()
-    own.setflags(write=True)
+    try:
+        own.setflags(write=True)
+    except ValueError:  # The memory itself is read-only. The copy takes its place, so this happens only once.
+        return array.copy()
+    data.remote = data.backend = None  # A copy on a device would be stale.
     return own.reshape(array.shape)
 
 

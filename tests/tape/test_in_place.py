@@ -1,9 +1,12 @@
 """Writes in place: they reach every alias, spare every copy, and cost only what they change."""
 
+import numpy as np
 import pytest
 
 import minigrad as mg
 from minigrad.core import dispatch
+from minigrad.core.value import from_array
+from minigrad.tape.base import wrap
 
 
 @pytest.mark.parametrize(
@@ -143,3 +146,40 @@ def test_filling_row_by_row_never_copies_the_whole(device, fill, requires_grad):
 def test_impossible_writes_raise(action, message):
     with pytest.raises(RuntimeError, match=message):
         action()
+
+
+@pytest.mark.parametrize(("device", "handoff"), [("cpu", 0), ("gl", 128), ("gl", 0)])
+@pytest.mark.parametrize(
+    "compute",
+    [
+        lambda x: x.t() * 2,
+        lambda x: -x.t(),
+        lambda x: x.t().clone(),
+        lambda x: x.t().double(),
+        lambda x: x.t() > 2,
+        lambda x: x.flip(0),
+        lambda x: x[:1].expand(2, 3).clone(),
+        lambda x: x.expand(2, 2, 3).permute(2, 1, 0).sum(2),
+        lambda x: x.t().sort(0).values,
+        lambda x: x.t()[[2, 0]],
+    ],
+)
+def test_a_result_can_be_written_whatever_the_order_of_its_input(device, handoff, compute):
+    with mg.settings(device=device, cpu_handoff=handoff):
+        x = mg.arange(6.0).view(2, 3)
+        y = compute(x)
+        expected = y.numpy()
+        y[0] = expected[0] = 1
+        y[:, 1] = expected[:, 1] = 0
+        assert (y.tolist(), x.tolist()) == (expected.tolist(), [[0, 1, 2], [3, 4, 5]])
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.arange(6.0).reshape(2, 3).T, np.frombuffer(np.arange(6.0).tobytes()).reshape(3, 2)],
+    ids=["transposed", "read-only"],
+)
+def test_any_array_that_a_tensor_takes_over_can_be_written(array):
+    x, expected = wrap(from_array(array, "cpu")), array.copy()
+    x[1] = expected[1] = -1
+    assert x.tolist() == expected.tolist()
