@@ -20,7 +20,12 @@ from minigrad.ops.pointwise import logic
 from minigrad.ops.shape import views
 from minigrad.tape import backward
 from minigrad.tape.base import Cell, Size, TensorBase
+from minigrad.tape.leaks import warn_of_lost_gradient
 from minigrad.tape.node import Edge, set_grad_owner
+
+
+class NotOneNumberError(RuntimeError, ValueError):
+    """A tensor of several elements, or of none, was used as a number. Libraries such as matplotlib catch ValueError."""
 
 
 class Hook:
@@ -62,7 +67,9 @@ class Tensor(TensorMethods):
     def item(self) -> Any:
         """The one element, as a Python number."""
         if self.numel() != 1:
-            raise RuntimeError(f"item: a tensor of shape {self.shape} is not one number: reduce it, or use tolist()")
+            raise NotOneNumberError(
+                f"item: a tensor of shape {self.shape} is not one number: reduce it, or use tolist()"
+            )
         return self._value.array().item()
 
     def tolist(self) -> Any:
@@ -111,9 +118,28 @@ class Tensor(TensorMethods):
             raise ValueError("a tensor cannot be seen as an array without a copy")
         return self.numpy().astype(dtype or self.dtype, copy=False)
 
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+        """NumPy calls this with the result of a ufunc. `__array_ufunc__` would also catch `array * tensor`."""
+        ufunc, operands = (None, [self]) if context is None else context[:2]
+        warn_of_lost_gradient(ufunc, operands, array)
+        arrays = [x for x in operands if isinstance(x, np.ndarray)]
+        if arrays:  # One of them may want a result of its own class, as a masked array does.
+            return max(arrays, key=lambda x: x.__array_priority__).__array_wrap__(array, context, return_scalar)
+        # Without a context, NumPy has made a scalar into an array just to call this.
+        return array[()] if return_scalar or (context is None and not array.ndim) else array
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """NumPy calls this for its other functions, which then run as they would on any sequence."""
+        other_types = [kind for kind in types if not issubclass(kind, Tensor)]
+        result = np.empty(0).__array_function__(function, other_types, args, kwargs)
+        warn_of_lost_gradient(function, (*args, *kwargs.values()), result)
+        return result
+
     def __bool__(self) -> bool:
         if self.numel() != 1:
-            raise RuntimeError(f"bool: the truth of a tensor of shape {self.shape} is ambiguous: use any() or all()")
+            raise NotOneNumberError(
+                f"bool: the truth of a tensor of shape {self.shape} is ambiguous: use any() or all()"
+            )
         return bool(self.item())
 
     def __float__(self) -> float:
