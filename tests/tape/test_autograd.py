@@ -206,8 +206,81 @@ def test_a_function_that_writes_to_its_input_must_say_so(device):
     assert (y.tolist(), x.grad.tolist()) == ([2, 2], [2, 1])
     with pytest.raises(RuntimeError, match="mark_dirty"):
         DoubleFirst.apply(x * 1, False)
+
+
+class Affine(Function):
+    @staticmethod
+    def forward(x, gain=2.0, shift=0.0, *, sign=1):
+        return sign * x * gain + shift
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        _, ctx.gain, _ = inputs
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.gain, None, grad
+
+
+def test_setup_context_gets_defaults_and_keywords_by_position(device):
+    x, shift = leaf(1), leaf(0)
+    assert grad(Affine.apply(x), x)[0].item() == 2
+    assert grad(Affine.apply(gain=3.0, x=x), x)[0].item() == 3
+    assert [part.item() for part in grad(Affine.apply(x, shift=shift), [x, shift])] == [2, 1]
     with pytest.raises(TypeError, match="pass it by position"):
-        DoubleFirst.apply(x=y)
+        Affine.apply(x, sign=shift)
+    with pytest.raises(TypeError, match=r"Affine: the arguments do not fit .*'scale'"):
+        Affine.apply(x, scale=2)
+
+
+def test_backward_may_leave_out_the_keywords_that_need_no_gradient(device):
+    class Scaled(Function):
+        forward = staticmethod(lambda ctx, x, gain=2.0: x * gain)
+        backward = staticmethod(lambda ctx, grad: grad * 5)
+
+    x = leaf(1)
+    assert grad(Scaled.apply(x=x, gain=5.0), x)[0].item() == 5
+    with pytest.raises(RuntimeError, match="returned 1 gradients"):
+        Scaled.apply(x, gain=leaf(5)).backward()
+
+
+class Spy(Function):
+    """Appends to a list what `backward` finds saved."""
+
+    @staticmethod
+    def forward(ctx, seen, *tensors):
+        ctx.seen = seen
+        ctx.save_for_backward(*tensors)
+        result = tensors[0] * 1
+        result.label = "result"
+        return result
+
+    @staticmethod
+    def backward(ctx, grad):
+        ctx.seen += ctx.saved_tensors
+        return (None,) * (1 + len(ctx.saved_tensors))
+
+
+def test_a_saved_tensor_comes_back_as_itself(device):
+    weight, seen = mg.nn.Parameter(mg.ones(2)), []
+    tensors = [weight, weight * 2, weight[:1], mg.arange(2)]
+    result = Spy.apply(seen, *tensors)
+    result.sum().backward()
+    assert list(map(id, seen)) == list(map(id, tensors))
+    assert result.label == "result"
+
+
+def test_a_saved_tensor_that_is_changed_or_dropped_keeps_its_class_and_attributes(device):
+    changed, dropped, seen = mg.nn.Parameter(mg.ones(2)), leaf(3) * 1, []
+    dropped._damping = 0.5
+    result = Spy.apply(seen, changed, dropped, mg.nn.Parameter(mg.zeros(1)))
+    changed.damping = 0.25
+    changed.data += 1
+    del dropped
+    result.sum().backward()
+    assert [type(x) for x in seen] == [mg.nn.Parameter, mg.Tensor, mg.nn.Parameter]
+    assert [x.tolist() for x in seen] == [[1, 1], [3], [0]]
+    assert (seen[0].damping, seen[1]._damping) == (0.25, 0.5)
 
 
 @pytest.mark.parametrize(
