@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.autograd.modes import no_grad
 from minigrad.ops.creation import eye
-from minigrad.ops.random import Generator, rand_like, randn_like
+from minigrad.ops.random import Generator, fine_draws, randn_like
 from minigrad.tensor import Tensor
 
 __all__ = [
@@ -103,13 +103,13 @@ def trunc_normal_(
     if std <= 0 or a > b:
         raise ValueError(f"trunc_normal_: got std={std}, a={a} and b={b}: std must be positive, and a at most b")
     # Draw uniformly between cdf(a) and cdf(b), and map back through the inverse CDF, which refuses 0 and 1.
-    normal = NormalDist(mean, std)
-    low = normal.cdf(a)
-    high = normal.cdf(b)
-    draws = rand_like(tensor, generator=generator).numpy().astype(float) + 2.0**-25  # Never exactly 0.
+    # Far above the mean the CDF rounds to 1, so such a range is mirrored to below the mean.
+    scale = -std if a > mean else std
+    low, high = (math.erfc((mean - bound) / scale / math.sqrt(2)) / 2 for bound in (a, b))
+    draws = fine_draws(tensor, generator).numpy().astype(float) + 2.0**-25  # Never exactly 0.
     probabilities = np.clip(low + draws * (high - low), 1e-300, 1 - 1e-16)
-    inverse_cdf = np.vectorize(normal.inv_cdf, otypes=[float])
-    return tensor.copy_(inverse_cdf(probabilities).clip(a, b))
+    inverse_cdf = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+    return tensor.copy_(np.asarray(mean + scale * inverse_cdf(probabilities)).clip(a, b))
 
 
 class _Fans(NamedTuple):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from typing_extensions import Self, Unpack
 
-from minigrad.core.dtypes import Array, DType, default_float, float32, int64
+from minigrad.core.dtypes import Array, DType, default_float, float16, float32, float64, int64
 from minigrad.core.layout import Shape, broadcast, ceil_div
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
@@ -138,13 +138,19 @@ def _normal(shape: Shape, device: str, generator: Generator | None) -> Tensor:
     return box_muller(_uniform(shape, device, generator), _uniform(shape, device, generator))
 
 
+def _below(x: Tensor, low: float, high: float) -> Tensor:
+    """Draws that rounding took up to `high` become `low`, which rounding gave only half of its share."""
+    return x.masked_fill(x >= high, low)
+
+
 def _floats(
     draw: Callable[..., Tensor], shape: Shape, like: Any, generator: Generator | None, options: Options
 ) -> Tensor:
     def build(dtype: DType, device: str) -> Tensor:
         if dtype.kind != "f":
             raise TypeError(f"rand: cannot draw {dtype} numbers from a continuous distribution: use randint")
-        return draw(shape, device, generator).to(dtype)
+        numbers = draw(shape, device, generator).to(dtype)
+        return _below(numbers, 0, 1) if draw is _uniform and dtype is float16 else numbers
 
     return construct(build, like, **options)
 
@@ -175,12 +181,40 @@ def randn_like(input: Tensor, *, generator: Generator | None = None, **options: 
     return _floats(_normal, input._layout.shape, input, generator, options)
 
 
+def fine_draws(like: Tensor, generator: Generator | None) -> Tensor:
+    """`rand_like`, but never in float16, which is too coarse to compute other distributions from."""
+    return rand_like(like, dtype=float32 if like.dtype is float16 else like.dtype, generator=generator)
+
+
 def _bits(shape: Shape, device: str, generator: Generator | None, draws: int = 2) -> Tensor:
     """Integers of 24 random bits for each draw."""
     bits = (_uniform(shape, device, generator) * 2.0**24).long()
     if draws == 1:
         return bits
     return _bits(shape, device, generator, draws - 1) * 2**24 + bits
+
+
+def _integers_that_fit(op: str, low: int, high: int, dtype: DType) -> tuple[int, int]:
+    """The first and the last integer from `low` up to `high` that `dtype` holds exactly. Raises if any is too large."""
+    if dtype.kind == "b":
+        least, most = 0, 1
+    else:
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+        least, most = max(int(limits.min), -(2**63)), min(int(limits.max), 2**63 - 1)
+    if low < least or high - 1 > most:
+        raise RuntimeError(
+            f"{op}: the integers from {low} up to {high} do not fit in {dtype}: stay from {least} to {most}"
+        )
+    if dtype.kind != "f":
+        return low, high - 1
+    first, last = dtype.type(low), dtype.type(high - 1)
+    if int(first) < low:
+        first = np.nextafter(first, dtype.type(np.inf))
+    if int(last) >= high:
+        last = np.nextafter(last, dtype.type(-np.inf))
+    if first > last:
+        raise RuntimeError(f"{op}: {dtype} holds no integer from {low} up to {high}: use a wider dtype")
+    return int(first), int(last)
 
 
 def randint(
@@ -200,9 +234,11 @@ def randint(
         raise RuntimeError(f"randint: there must be between 1 and 2^63 integers from {low} up to {high}")
 
     def build(dtype: DType, device: str) -> Tensor:
-        draws = 2 if high - low < 2**24 else 3  # Far more bits than the range needs, so that % has little bias.
+        first, last = _integers_that_fit("randint", low, high, dtype)  # So that none is rounded out of the range.
+        count = last - first + 1
+        draws = 2 if count < 2**24 else 3  # Far more bits than the range needs, so that % has little bias.
         bits = _bits(shape, device, generator, draws) & (2**63 - 1)
-        return add(bits % (high - low), low).to(dtype)
+        return add(bits % count, first).to(dtype)
 
     return construct(build, int64, **options)
 
@@ -217,7 +253,15 @@ def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 up to `n`, in random order."""
     shape = as_shape("randperm", [n])
-    return construct(lambda dtype, device: _bits(shape, device, generator).argsort().to(dtype), int64, **options)
+
+    def build(dtype: DType, device: str) -> Tensor:
+        if n > 0:
+            _integers_that_fit("randperm", 0, n, dtype)
+        if dtype.kind == "f" and n - 1 > 2 / float(np.finfo(dtype).eps):
+            raise RuntimeError(f"randperm: {dtype} cannot tell the integers up to {n} apart: use an integer dtype")
+        return _bits(shape, device, generator).argsort().to(dtype)
+
+    return construct(build, int64, **options)
 
 
 def normal(
@@ -241,7 +285,7 @@ def normal(
 @public
 def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     """1 with the probabilities in `input`, otherwise 0."""
-    return (rand_like(input, generator=generator) < input).to(input.dtype)
+    return (fine_draws(input, generator) < input).to(input.dtype)
 
 
 @public
@@ -253,22 +297,23 @@ def multinomial(
         raise RuntimeError(
             f"multinomial: cannot draw {num_samples} from shape {input.shape} (replacement={replacement})"
         )
-    weights = input.detach().float()
+    weights = input.detach() if input.dtype is float64 else input.detach().float()
     is_valid = (weights.isfinite() & (weights >= 0)).all(-1) & (weights > 0).any(-1)
     forbid(~is_valid, "multinomial: weights must be finite and not negative, and each row needs one above 0")
+    logs = weights.log().float()  # As logarithms, weights of any size neither overflow nor underflow.
 
-    def scores(weights: Tensor) -> Tensor:
+    def scores(logs: Tensor) -> Tensor:
         """Each weight over an exponential random number. The chance to score highest is in proportion to the weight."""
-        exponential = -(-rand_like(weights, generator=generator)).log1p()
-        return weights / exponential.clamp_min(1e-9)
+        exponential = -(-rand_like(logs, generator=generator)).log1p()
+        return logs - exponential.clamp_min(1e-9).log()
 
     if not replacement:
-        return scores(weights).topk(num_samples).indices
-    step = max(2**22 // weights.numel(), 1)  # Each sample scores every weight, so draw few at a time to save memory.
+        return scores(logs).topk(num_samples).indices
+    step = max(2**22 // logs.numel(), 1)  # Each sample scores every weight, so draw few at a time to save memory.
     samples = []
     for done in range(0, num_samples, step):
         count = min(step, num_samples - done)
-        repeated = weights.unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
+        repeated = logs.unsqueeze(-2).expand(*logs.shape[:-1], count, -1)
         samples.append(scores(repeated).argmax(-1))
     return cat(samples, -1)
 
@@ -277,7 +322,12 @@ def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Gene
     """Fill with uniform numbers from `a` up to `b`."""
     if a > b:
         raise RuntimeError(f"uniform_: the lower bound {a} is above the upper bound {b}")
-    return assign("uniform_", self, rand_like(self, generator=generator) * (b - a) + a, is_temporary=True)
+    draws = fine_draws(self, generator)
+    a, b, most = float(a), float(b), float(np.finfo(self.dtype).max)
+    if not (-most <= a and b <= most and b - a <= float(np.finfo(draws.dtype).max)):
+        raise RuntimeError(f"uniform_: the range from {a} up to {b} does not fit in {self.dtype}: give a narrower one")
+    numbers = (draws * (b - a) + a).to(self.dtype)
+    return assign("uniform_", self, _below(numbers, a, b), is_temporary=True)
 
 
 def normal_(self: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
@@ -296,8 +346,11 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     """Fill with exponential waiting times, at the rate `lambd`."""
     if not lambd > 0:
         raise RuntimeError(f"exponential_: lambd is {lambd}: give a rate above 0")
-    times = (-rand_like(self, generator=generator)).log1p() / -lambd
-    return assign("exponential_", self, times.clamp_min(1e-9 / lambd), is_temporary=True)
+    times = (-fine_draws(self, generator)).log1p() / -lambd
+    # No time may be 0. A shader may flush a denormal to 0, but float16 is computed by NumPy.
+    limits = np.finfo(self.dtype)
+    shortest = float(limits.smallest_subnormal if self.dtype is float16 else limits.smallest_normal)
+    return assign("exponential_", self, times.clamp_min(max(1e-9 / lambd, shortest)), is_temporary=True)
 
 
 def bernoulli_(self: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
 from minigrad.core.device import device
@@ -42,6 +43,23 @@ class Size(tuple[int, ...]):
         def __getitem__(self, key):
             item = tuple.__getitem__(self, key)
             return Size(item) if isinstance(key, slice) else item
+
+        def __add__(self, other):
+            return _joined(self, other) if isinstance(other, tuple) else NotImplemented
+
+        def __radd__(self, other):
+            return _joined(other, self) if isinstance(other, tuple) else NotImplemented
+
+        def __mul__(self, count):
+            return Size(tuple.__mul__(self, count)) if isinstance(count, Integral) else NotImplemented
+
+        __rmul__ = __mul__
+
+
+def _joined(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Two tuples as one, which is a Size unless it holds something other than integers."""
+    items = (*first, *second)
+    return Size(items) if all(hasattr(item, "__index__") for item in items) else items
 
 
 class TensorBase:

@@ -61,6 +61,16 @@ def test_images_of_bytes_convert(device):
         (lambda: mg.zeros_like(CLEAN), TypeError, "zeros_like: input must be a tensor, not ndarray"),
         (lambda: mg.from_numpy([1]), TypeError, "expected an array"),
         (lambda: mg.rand(2, dtype=mg.int64), TypeError, "use randint"),
+        (lambda: mg.randint(300, (4,), dtype=mg.uint8), RuntimeError, "0 up to 300 do not fit in uint8"),
+        (lambda: mg.randint(2**63 - 1, 2**63 + 1, (4,)), RuntimeError, "do not fit in int64"),
+        (lambda: mg.randint_like(mg.ones(2).bool(), 3), RuntimeError, "do not fit in bool"),
+        (lambda: mg.ones(2).byte().random_(-1, 2), RuntimeError, "do not fit in uint8"),
+        (lambda: mg.ones(2).half().random_(70_000), RuntimeError, "do not fit in float16"),
+        (lambda: mg.ones(2).half().random_(2049, 2050), RuntimeError, "float16 holds no integer"),
+        (lambda: mg.randperm(257, dtype=mg.uint8), RuntimeError, "randperm: .* do not fit in uint8"),
+        (lambda: mg.randperm(2050, dtype=mg.float16), RuntimeError, "float16 cannot tell"),
+        (lambda: mg.ones(2).uniform_(-3e38, 3e38), RuntimeError, "does not fit in float32"),
+        (lambda: mg.ones(2).half().uniform_(0, 1e5), RuntimeError, "does not fit in float16"),
         (lambda: mg.normal(0, 1), TypeError, "give a size"),
     ],
 )
@@ -73,6 +83,20 @@ def test_typed_constructors(device):
     assert (mg.Tensor([1, 2]).dtype, mg.Tensor(2, 3).shape) == (mg.float32, (2, 3))
     assert isinstance(mg.LongTensor([2**40]), mg.LongTensor)
     assert not isinstance(mg.FloatTensor([1]), mg.LongTensor)
+
+
+def test_sizes_that_are_joined_or_repeated_stay_sizes():
+    shape = mg.ones(2, 3).shape
+    first = shape[:1]
+    for size, expected in [
+        (first + (4,), (2, 4)),  # noqa: RUF005
+        ((4,) + first, (4, 2)),  # noqa: RUF005
+        (first + shape, (2, 2, 3)),
+        (first * 2, (2, 2)),
+        (2 * first, (2, 2)),
+    ]:
+        assert mg.FloatTensor(size).shape == expected
+    assert mg.FloatTensor(first + (0.5,)).tolist() == [2, 0.5]  # noqa: RUF005
 
 
 def _draws():
@@ -105,6 +129,48 @@ def test_random_numbers_have_their_distributions(device):
         assert x.mean().item() == pytest.approx(mean, abs=4 * (variance / count) ** 0.5)
         assert x.var().item() == pytest.approx(variance, rel=0.08)
     assert sorted(mg.randperm(50).tolist()) == list(range(50))
+
+
+@pytest.mark.parametrize(
+    ("draw", "low", "high"),
+    [
+        (lambda x: x.uniform_(100_000, 100_001), 100_000, 100_001),
+        (lambda x: x.uniform_(-100_001, -100_000), -100_001, -100_000),
+        (lambda x: x.double().uniform_(1e15, 1e15 + 1), 1e15, 1e15 + 1),
+        (lambda x: x.half().uniform_(-60_000, 60_000), -60_000, 60_000),
+        (lambda x: mg.rand_like(x.half()), 0, 1),
+        (lambda x: x.random_(2**24 + 1, 2**24 + 8), 2**24 + 1, 2**24 + 8),
+        (lambda x: x.half().random_(4096), 0, 4096),
+        (lambda x: x.byte().random_(256), 0, 256),
+        (lambda x: x.half().exponential_(1e4), 1e-9, 1),
+        (lambda x: mg.bernoulli(x.half() + 1), 1, 2),
+        (lambda x: mg.nn.init.trunc_normal_(x, a=10, b=12).mean(), 10.09, 10.11),
+        (lambda x: mg.nn.init.trunc_normal_(x, a=-12, b=-10).mean(), -10.11, -10.09),
+    ],
+)
+def test_rounding_keeps_random_numbers_in_their_range(device, draw, low, high):
+    numbers = draw(mg.zeros(20_000)).numpy().astype(float)
+    assert low <= numbers.min() and numbers.max() < high
+
+
+def test_uniform_numbers_are_even_where_floats_are_sparse(device):
+    numbers, counts = np.unique(mg.zeros(4000).uniform_(2**22, 2**22 + 1).numpy(), return_counts=True)
+    assert numbers.tolist() == [2**22, 2**22 + 0.5]
+    assert_allclose(counts, 2000, atol=150)
+    assert mg.zeros(2).uniform_(3, 3).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("size", "dtype"), [(8e37, mg.float32), (1e-37, mg.float32), (1e300, mg.float64), (1e-300, mg.float64)]
+)
+def test_multinomial_takes_weights_of_any_size(device, size, dtype):
+    weights = mg.tensor([size, 0, 3 * size], dtype=dtype)
+    for draws in mg.multinomial(weights, 4000, True), mg.multinomial(weights.expand(4000, 3), 1):
+        assert_allclose(np.bincount(draws.numpy().ravel()), [1000, 0, 3000], rtol=0.1)
+
+
+def test_multinomial_draws_a_tiny_weight_before_a_zero(device):
+    assert mg.multinomial(mg.tensor([[0, 1e-37, 1e38]] * 20), 2).tolist() == [[2, 1]] * 20
 
 
 def test_a_generator_is_a_stream_of_its_own(device):
