@@ -61,7 +61,8 @@ class _Convolution(Module):
         else:
             weight_shape = (out_channels, in_channels // groups, *self.kernel_size)
         self.weight = Parameter(zeros(weight_shape, device=device, dtype=dtype))
-        self.bias = Parameter(zeros(out_channels, device=device, dtype=dtype)) if bias else None
+        self.bias: Parameter | None
+        self.register_parameter("bias", Parameter(zeros(out_channels, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

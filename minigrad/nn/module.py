@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from typing_extensions import Self
 
@@ -34,9 +34,12 @@ class IncompatibleKeys(NamedTuple):
 class Module:
     """A function with state. Call `super().__init__()`, assign parameters and modules to self, and write `forward`."""
 
+    _optional_state: ClassVar[tuple[str, ...]] = ()  # The buffers that stay as they are if a state dict lacks them.
+
     def __init__(self) -> None:
         self.training = True
         self._is_saved: dict[str, bool] = {}  # For each buffer, whether it belongs in the state dict.
+        self._vacant: dict[str, type] = {}  # The parameters and children that are None for now, and which each is.
         self._before_forward: dict[object, Callable[..., Any]] = {}
         self._after_forward: dict[object, Callable[..., Any]] = {}
 
@@ -89,8 +92,8 @@ class Module:
                 state.trace.watch(vars(self), name)
         if isinstance(value, (Parameter, Module)):
             self._require_init()
+        old, old_kind = vars(self).get(name), self._kind_of(name)
         if value is not None:
-            old = vars(self).get(name)
             is_buffer = name in vars(self).get("_is_saved", ())
             if is_buffer and isinstance(value, (Parameter, Module)):
                 del self._is_saved[name]
@@ -101,10 +104,35 @@ class Module:
             elif isinstance(old, Module) and not isinstance(value, Parameter):
                 _require_kind(name, value, Module)
         super().__setattr__(name, value)
+        self._place(name, old_kind, old_kind if value is None else self._kind_of(name))
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         self._is_saved.pop(name, None)
+        vars(self).get("_vacant", {}).pop(name, None)
+
+    def _kind_of(self, name: str) -> type | None:
+        """Parameter or Module, if the attribute is one of those, or is a None that keeps the place of one."""
+        attributes = vars(self)
+        value = attributes.get(name)
+        if isinstance(value, Parameter):
+            return Parameter
+        if isinstance(value, Module):
+            return Module
+        return attributes["_vacant"].get(name) if value is None and "_vacant" in attributes else None
+
+    def _place(self, name: str, old_kind: type | None, kind: type | None) -> None:
+        """Keep PyTorch's order, on which a saved optimizer relies: a name that is new to its kind comes last."""
+        attributes = vars(self)
+        if name not in attributes or (old_kind is None and kind is None):
+            return
+        if kind is not old_kind:
+            attributes[name] = attributes.pop(name)
+        vacant = attributes.setdefault("_vacant", {})  # A module from an older pickle lacks it.
+        if kind is not None and attributes[name] is None:
+            vacant[name] = kind
+        else:
+            vacant.pop(name, None)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, as assigning it does."""
@@ -132,6 +160,8 @@ class Module:
         if value is not None:
             _require_kind(name, value, kind)
         setattr(self, name, value)
+        if value is None and kind is not Tensor:
+            self._place(name, self._kind_of(name), kind)
 
     def _require_init(self) -> None:
         if "_is_saved" not in vars(self):
@@ -146,7 +176,8 @@ class Module:
         return {name: value for name, value in self._attributes(Parameter).items() if name not in self._is_saved}
 
     def _own_buffers(self) -> dict[str, Tensor]:
-        return {name: value for name, value in self._attributes(Tensor).items() if name in self._is_saved}
+        tensors = self._attributes(Tensor)
+        return {name: tensors[name] for name in self._is_saved if name in tensors}
 
     def _collect(
         self, own: Callable[[Module], dict[str, T]], prefix: str, recurse: bool, remove_duplicate: bool
@@ -296,7 +327,9 @@ class Module:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: got {type(state_dict).__name__}: give a dict, as state_dict() returns")
         own = dict(self._collect(Module._own_state, "", recurse=True, remove_duplicate=False))
-        missing = [key for key in own if key not in state_dict]
+        modules = self.named_modules(remove_duplicate=False)
+        optional = {_join(path, name) for path, module in modules for name in module._optional_state}
+        missing = [key for key in own if key not in state_dict and key not in optional]
         unexpected = [key for key in state_dict if key not in own]
         pairs = {key: (own[key], state_dict[key]) for key in own if key in state_dict}
 
@@ -306,7 +339,7 @@ class Module:
         for key, (ours, theirs) in pairs.items():
             if not is_tensor(theirs):
                 faults.append(f"{key!r} is {type(theirs).__name__}: convert it with minigrad.tensor()")
-            elif theirs.shape != ours.shape:
+            elif theirs.shape != ours.shape and (theirs.shape, ours.shape) != ((1,), ()):  # Old files have no 0-d.
                 faults.append(f"size mismatch: {key!r} has shape {theirs.shape}, but the module needs {ours.shape}")
         if faults:
             raise RuntimeError(
@@ -315,7 +348,7 @@ class Module:
 
         with no_grad():
             for ours, theirs in pairs.values():
-                ours.copy_(theirs)
+                ours.copy_(theirs.reshape(ours.shape))
         return IncompatibleKeys(missing, unexpected)
 
     # Printing

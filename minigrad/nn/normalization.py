@@ -20,11 +20,16 @@ from minigrad.tensor import Tensor
 class _Norm(Module):
     """Holds the learned scale and shift, which a layer has only if it is `affine`."""
 
+    weight: Parameter | None
+    bias: Parameter | None
+
     def __init__(self, shape: Shape, eps: float, affine: bool, bias: bool, device: str | None, dtype: Any) -> None:
         super().__init__()
         self.eps = eps
-        self.weight = Parameter(ones(shape, device=device, dtype=dtype)) if affine else None
-        self.bias = Parameter(zeros(shape, device=device, dtype=dtype)) if affine and bias else None
+        scale = Parameter(ones(shape, device=device, dtype=dtype)) if affine else None
+        shift = Parameter(zeros(shape, device=device, dtype=dtype)) if affine and bias else None
+        self.register_parameter("weight", scale)
+        self.register_parameter("bias", shift)
 
     def reset_parameters(self) -> None:
         """Go back to a scale of 1 and a shift of 0."""
@@ -63,6 +68,7 @@ class LayerNorm(_Norm):
 
 class _BatchNorm(_Norm):
     _ranks: ClassVar[tuple[int, ...]]  # How many dimensions an input may have.
+    _optional_state = ("num_batches_tracked",)  # Old files lack it, and so do weights from other frameworks.
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -112,17 +118,22 @@ class _BatchNorm(_Norm):
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__}: the input is {input.shape}: give {ranks} dimensions")
-        count = self.num_batches_tracked
-        if count is None or self.running_mean is None or (self.training and not self.track_running_stats):
+        mean, variance = self.running_mean, self.running_var
+        if not self.training:
+            has_no_statistics = mean is None and variance is None
+            return F.batch_norm(input, mean, variance, self.weight, self.bias, has_no_statistics, eps=self.eps)
+        if not self.track_running_stats:
             return F.batch_norm(input, None, None, self.weight, self.bias, training=True, eps=self.eps)
-        # A momentum of None asks for the plain average of all batches so far.
-        momentum = 1 / (count + 1) if self.momentum is None else self.momentum
-        result = F.batch_norm(
-            input, self.running_mean, self.running_var, self.weight, self.bias, self.training, momentum, self.eps
-        )
-        if self.training:
-            count.add_(1)
+        result = F.batch_norm(input, mean, variance, self.weight, self.bias, True, self._share_of_batch(), self.eps)
+        if self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
         return result
+
+    def _share_of_batch(self) -> float | Tensor:
+        """How far the running statistics move. A momentum of None asks for the plain average of all batches."""
+        if self.momentum is not None:
+            return self.momentum
+        return 0.0 if self.num_batches_tracked is None else 1 / (self.num_batches_tracked + 1)
 
     @override
     def extra_repr(self) -> str:

@@ -153,6 +153,50 @@ def test_max_pooling_gives_a_tie_to_the_first_and_keeps_nan(torch, device):
     compare(torch, lambda f, x: f.max_pool2d(x, 2), x)
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1, 2, 7), {"kernel_size": 3, "stride": 2, "padding": 1}),
+        ((2, 7), {"kernel_size": 4, "stride": 1, "padding": 2, "dilation": 2}),
+        ((1, 2, 5, 6), {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True}),
+        ((2, 5, 6), {"kernel_size": (2, 3), "stride": 1, "padding": (0, 1), "dilation": 2}),
+        ((2, 5, 6), {"kernel_size": 3, "stride": 1, "padding": 1, "dilation": (2, 3)}),
+    ],
+)
+def test_a_masked_window_gives_its_gradient_to_a_real_element(torch, device, shape, options):
+    masked = numbers(*shape)
+    masked[masked < 1] = -math.inf
+    name = "max_pool1d" if shape[-1] == 7 else "max_pool2d"
+    outcomes = []
+    for lib in mg, torch:
+        x = lib.tensor(masked, requires_grad=True)
+        values, indices = getattr(lib.nn.functional, name)(x, return_indices=True, **options)
+        values.backward(lib.ones_like(values))
+        outcomes.append([values.tolist(), indices.tolist(), x.grad.tolist()])
+    assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize(("name", "shape"), [("BatchNorm1d", SIGNALS), ("BatchNorm2d", IMAGES)])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"num_batches_tracked": None},
+        {"num_batches_tracked": None, "momentum": None},
+        {"running_mean": None, "running_var": None},
+        {"track_running_stats": False},
+    ],
+)
+def test_batch_norm_without_some_of_its_buffers_matches_pytorch(torch, device, name, shape, changes):
+    outcomes = []
+    for lib in mg, torch:
+        layer, x = getattr(lib.nn, name)(4), lib.tensor(numbers(*shape) + 3)
+        for attribute, value in changes.items():
+            setattr(layer, attribute, value)
+        outcomes.append([layer(x), layer.eval()(x), *layer.buffers()])
+    for ours, theirs in zip(*outcomes, strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs.detach().numpy(), rtol=1e-4, atol=1e-5)
+
+
 def test_an_empty_batch_passes_through(device):
     model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 3))
     assert model(mg.zeros(0, 1, 6, 6)).shape == (0, 3)

@@ -1,6 +1,7 @@
 """The Module protocol, the containers and gradient clipping."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
@@ -93,6 +94,57 @@ def test_attributes_can_be_replaced_and_removed():
     model.cache = mg.ones(1)
     assert list(model.state_dict()) == names(model.named_parameters()) == ["shift"]
     assert not list(model.buffers())
+
+
+BECOMING = {
+    "None": lambda lib, model: setattr(model, "x", None),
+    "number": lambda lib, model: setattr(model, "x", 1),
+    "parameter": lambda lib, model: setattr(model, "x", lib.nn.Parameter(lib.ones(1))),
+    "module": lambda lib, model: setattr(model, "x", lib.nn.Linear(1, 1)),
+    "buffer": lambda lib, model: model.register_buffer("x", lib.ones(1)),
+    "no parameter": lambda lib, model: model.register_parameter("x", None),
+    "no module": lambda lib, model: model.add_module("x", None),
+    "no buffer": lambda lib, model: model.register_buffer("x", None),
+    "deleted": lambda lib, model: delattr(model, "x"),
+}
+
+
+def order_after(lib, changes):
+    """The names of the state, when each change to one attribute is followed by a new member of every kind."""
+    model = lib.nn.Module()
+    for number, change in enumerate(changes):
+        BECOMING[change](lib, model)
+        model.register_parameter(f"parameter{number}", lib.nn.Parameter(lib.ones(1)))
+        model.register_buffer(f"buffer{number}", lib.ones(1))
+        model.add_module(f"module{number}", lib.nn.LayerNorm(1))
+    return list(model.state_dict())
+
+
+def test_a_member_that_replaces_another_takes_the_place_that_it_does_in_pytorch(torch):
+    compared = 0
+    for changes in itertools.product(BECOMING, BECOMING, ["parameter", "module", "buffer"]):
+        try:
+            expected = order_after(torch, changes)
+        except (AttributeError, KeyError, TypeError):
+            continue
+        assert order_after(mg, changes) == expected, changes
+        compared += 1
+    assert compared > 50
+
+
+def test_a_layer_keeps_the_place_of_a_parameter_that_it_lacks():
+    for layer in nn.Linear(1, 1, bias=False), nn.Conv1d(1, 1, 1, bias=False), nn.LayerNorm(1, bias=False):
+        layer.gain = nn.Parameter(mg.ones(1))
+        layer.bias = nn.Parameter(mg.ones(1))
+        assert list(layer.state_dict()) == ["weight", "bias", "gain"]
+
+
+@pytest.mark.parametrize(("counter", "expected"), [({}, 0), ({"0.num_batches_tracked": [7]}, 7)])
+def test_batch_norm_loads_an_old_file(device, counter, expected):
+    model = nn.Sequential(nn.BatchNorm2d(1))
+    state = {f"0.{name}": [2.0] for name in ("weight", "bias", "running_mean", "running_var")} | counter
+    assert model.load_state_dict({key: mg.tensor(value) for key, value in state.items()}) == ([], [])
+    assert [x.item() for x in model.state_dict().values()] == [2, 2, 2, 2, expected]
 
 
 def test_state_dict_values_are_detached_aliases(device):

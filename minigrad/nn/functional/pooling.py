@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.dtypes import Array
+from minigrad.core.dtypes import Array, int64
 from minigrad.core.layout import ceil_div
 from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_axis, slide
 from minigrad.ops.creation import positions
+from minigrad.ops.indexing.rows import pick
 from minigrad.ops.linalg.patches import Windows, unfold
 from minigrad.ops.shape.arrange import stack
 from minigrad.tensor import Tensor
@@ -134,10 +135,22 @@ def max_pool(
     op = f"max_pool{rank}d"
     images = as_images(op, input, rank)
     windows = _windows(op, rank, input, kernel, stride, padding, dilation, ceil_mode)
-    values, taps = _unfold_windows(images, windows, fill=-math.inf).max(dim=2)
+    patches = _unfold_windows(images, windows, fill=-math.inf)
+    taps = patches.argmax(dim=2)
+    if any(windows.padding):  # In a window that is all -inf the first tap wins, and that may lie in the padding.
+        taps = taps.maximum(taps.new_tensor(_first_taps_inside(windows)))
+    values = pick(patches, taps, dim=2)
     if not return_indices:
         return from_images(values, input, rank)
     return from_images(values, input, rank), from_images(_flat_indices(taps, windows), input, rank)
+
+
+def _first_taps_inside(windows: Windows) -> Array:
+    """For each window, its first tap that lies in the image. A window that has none gets tap 0."""
+    first = np.zeros(windows.places, int64)
+    for tap, places, _ in reversed(list(windows.taps())):
+        first[places] = tap
+    return first
 
 
 def _flat_indices(taps: Tensor, windows: Windows) -> Tensor:
@@ -146,7 +159,7 @@ def _flat_indices(taps: Tensor, windows: Windows) -> Tensor:
     def coordinate(axis: int, offset: Tensor) -> Tensor:
         window_numbers = positions(offset, windows.places[axis], trailing=1 - axis)
         starts = window_numbers * windows.stride[axis] - windows.padding[axis]
-        # In a window that is all -inf, the first tap wins, and that may lie in the padding.
+        # A dilated window may step over the whole image, and then its tap lies in the padding.
         return (starts + offset * windows.dilation[axis]).clamp_min(0)
 
     _, kernel_width = windows.kernel
