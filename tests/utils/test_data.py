@@ -1,5 +1,6 @@
 """Datasets, samplers and DataLoader."""
 
+import itertools
 from collections import namedtuple
 
 import numpy as np
@@ -60,6 +61,47 @@ def test_a_stream_is_batched():
     assert list(DataLoader(Stream(), None)) == [0, 1, 2, 3, 4]
     with pytest.raises(ValueError, match="its own order"):
         DataLoader(Stream(), shuffle=True)
+
+
+class RewindsAtItsEnd(data.IterableDataset):
+    at = 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.at = (self.at + 1) % 6
+        if not self.at:
+            raise StopIteration
+        return self.at
+
+
+class RewindsAtEachIter(RewindsAtItsEnd):
+    def __iter__(self):
+        self.at = 0
+        return self
+
+
+@pytest.mark.parametrize("stream", [RewindsAtItsEnd, RewindsAtEachIter])
+@pytest.mark.parametrize(
+    ("make", "epoch"),
+    [
+        (lambda stream: DataLoader(stream, 2), [[1, 2], [3, 4], [5]]),
+        (lambda stream: DataLoader(stream, 2, drop_last=True), [[1, 2], [3, 4]]),
+        (lambda stream: DataLoader(stream, 5), [[1, 2, 3, 4, 5]]),
+        (lambda stream: DataLoader(stream, None), [1, 2, 3, 4, 5]),
+        (lambda stream: DataLoader(range(9), 3, sampler=stream), [[1, 2, 3], [4, 5]]),
+    ],
+)
+def test_an_epoch_is_one_pass_over_a_stream_that_rewinds(stream, make, epoch):
+    loader = make(stream())
+    for _ in range(2):
+        assert [np.asarray(batch).tolist() for batch in itertools.islice(loader, 9)] == epoch
+
+
+def test_a_sampler_takes_weights_whose_sum_overflows():
+    counts = np.bincount(list(data.WeightedRandomSampler([1e308, 0, 1e308], 2000)))
+    np.testing.assert_allclose(counts, [1000, 0, 1000], rtol=0.1)
 
 
 def test_shuffling_follows_the_seed_and_changes_each_epoch(device):

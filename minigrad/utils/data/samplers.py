@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -24,10 +23,14 @@ def numpy_generator(generator: Generator | None) -> np.random.Generator:
 
 def in_batches(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list[Any]]:
     """Lists of `size` items, and then a shorter one unless `drop_last`."""
-    rest = iter(items)
-    while batch := list(itertools.islice(rest, size)):
-        if len(batch) == size or not drop_last:
+    batch = []
+    for item in items:  # One loop, because a stream may rewind when it ends, or whenever iter() is called on it.
+        batch.append(item)
+        if len(batch) == size:
             yield batch
+            batch = []
+    if batch and not drop_last:
+        yield batch
 
 
 def check_count(op: str, name: str, count: Any) -> None:
@@ -115,11 +118,12 @@ class WeightedRandomSampler(Sampler[int]):
         self.num_samples = num_samples
         self.replacement = replacement
         self.generator = generator
-        if self.weights.ndim != 1 or (self.weights < 0).any() or not 0 < self.weights.sum() < np.inf:
+        if self.weights.ndim != 1 or (self.weights < 0).any() or not 0 < self.weights.max(initial=0) < np.inf:
             raise ValueError("WeightedRandomSampler: give a vector of finite weights, none negative and some above 0")
 
     def __iter__(self) -> Iterator[int]:
-        probabilities = self.weights / self.weights.sum()
+        scaled = self.weights / self.weights.max()  # The sum of the weights themselves may overflow.
+        probabilities = scaled / scaled.sum()
         rng = numpy_generator(self.generator)
         return map(int, rng.choice(len(probabilities), size=len(self), replace=self.replacement, p=probabilities))
 
