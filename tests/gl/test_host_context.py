@@ -119,6 +119,50 @@ def test_an_attached_host_draws_the_same_and_shares_buffers_and_textures(host):
     """)
 
 
+def test_the_hosts_pixel_layout_and_pixel_buffers_neither_matter_nor_change(run_python):
+    run_python("""
+        import ctypes, moderngl, numpy as np, minigrad as mg
+
+        ctx = moderngl.create_context(standalone=True, require=430, backend="egl")
+        mg.gl.attach(ctx)
+        gl = ctypes.CDLL("libGL.so.1")
+
+        def integer(name):
+            result = ctypes.c_int()
+            gl.glGetIntegerv(name, ctypes.byref(result))
+            return result.value
+
+        copies = []
+        for dtype, largest in ("f4", 1), ("f1", 255):
+            pixels = np.arange(45, dtype="f4" if dtype == "f4" else "u1").reshape(3, 5, 3)
+            source, target = ctx.texture((5, 3), 3, pixels, dtype=dtype), ctx.texture((5, 3), 3, dtype=dtype)
+            copies.append((source, target, pixels, (pixels / largest).astype("f4")))
+
+        # Swap bytes, row length, skipped rows, skipped pixels, alignment, skipped images and image height.
+        unpack = [0x0CF0, *range(0x0CF2, 0x0CF6), 0x806D, 0x806E]
+        pack = [0x0D00, *range(0x0D02, 0x0D06), 0x806B, 0x806C]
+        layout = dict(zip(unpack + pack, [1, 7, 1, 2, 8, 1, 9] * 2))
+        if "GL_MESA_pack_invert" in ctx.extensions:
+            layout[0x8758] = 1
+        buffer = ctx.buffer(b"the host's bytes")
+        for name, value in layout.items():
+            gl.glPixelStorei(name, value)
+        for pixel_buffer in 0x88EB, 0x88EC:
+            gl.glBindBuffer(pixel_buffer, buffer.glo)
+
+        for source, target, _, numbers in copies:
+            np.testing.assert_allclose(mg.gl.from_texture(source), numbers, rtol=1e-6)
+            mg.gl.to_texture(mg.tensor(numbers), target)
+        assert {name: integer(name) for name in layout} == layout
+        assert (integer(0x88ED), integer(0x88EF), buffer.read()) == (buffer.glo, buffer.glo, b"the host's bytes")
+
+        for name in layout.keys() - {0x0CF5, 0x0D05}:
+            gl.glPixelStorei(name, 0)
+        gl.glBindBuffer(0x88EB, 0)
+        assert [target.read() for _, target, _, _ in copies] == [pixels.tobytes() for _, _, pixels, _ in copies]
+    """)
+
+
 @pytest.mark.parametrize("first", ["", "train()"])
 def test_without_attach_the_host_stays_current_and_whole(host, first):
     host(f"""

@@ -17,6 +17,31 @@ R32UI = 0x8236
 RG32UI = 0x823C
 RGBA32UI = 0x8D70
 
+# How pixels lie in memory when a texture is written (unpack) or read (pack), with the values for tight rows.
+PIXEL_STORE = {
+    0x0CF0: 0,  # UNPACK_SWAP_BYTES
+    0x0CF2: 0,  # UNPACK_ROW_LENGTH
+    0x0CF3: 0,  # UNPACK_SKIP_ROWS
+    0x0CF4: 0,  # UNPACK_SKIP_PIXELS
+    0x0CF5: 1,  # UNPACK_ALIGNMENT
+    0x806D: 0,  # UNPACK_SKIP_IMAGES
+    0x806E: 0,  # UNPACK_IMAGE_HEIGHT
+    0x0D00: 0,  # PACK_SWAP_BYTES
+    0x0D02: 0,  # PACK_ROW_LENGTH
+    0x0D03: 0,  # PACK_SKIP_ROWS
+    0x0D04: 0,  # PACK_SKIP_PIXELS
+    0x0D05: 1,  # PACK_ALIGNMENT
+    0x806B: 0,  # PACK_SKIP_IMAGES
+    0x806C: 0,  # PACK_IMAGE_HEIGHT
+}
+PACK_INVERT_MESA = 0x8758
+
+# Each target of a pixel buffer, with the name of the state that says which buffer is bound to it.
+PIXEL_BUFFERS = {
+    0x88EB: 0x88ED,  # PIXEL_PACK_BUFFER
+    0x88EC: 0x88EF,  # PIXEL_UNPACK_BUFFER
+}
+
 
 class Functions:
     """Raw GL, for the context that is current when this is made."""
@@ -27,6 +52,8 @@ class Functions:
         self.use_program = system.function("glUseProgram")
         self.active_texture = system.function("glActiveTexture")
         self.bind_texture = system.function("glBindTexture")
+        self.bind_buffer = system.function("glBindBuffer")
+        self.pixel_store = system.function("glPixelStorei")
         self.tex_buffer = system.function("glTexBuffer")
         self._gen_textures = system.function("glGenTextures")
         self._delete_textures = system.function("glDeleteTextures")

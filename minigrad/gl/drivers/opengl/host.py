@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import moderngl
@@ -13,7 +14,14 @@ from minigrad.gl.drivers.interface import Lease
 from minigrad.gl.drivers.opengl import native
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
 from minigrad.gl.drivers.opengl.driver import AttachedDriver, GlDriver
-from minigrad.gl.drivers.opengl.functions import TEXTURE0, TEXTURE_2D, TEXTURE_BINDING_2D
+from minigrad.gl.drivers.opengl.functions import (
+    PACK_INVERT_MESA,
+    PIXEL_BUFFERS,
+    PIXEL_STORE,
+    TEXTURE0,
+    TEXTURE_2D,
+    TEXTURE_BINDING_2D,
+)
 
 Buffer = moderngl.Buffer
 Texture = moderngl.Texture
@@ -104,15 +112,42 @@ def _storage(lease: Lease) -> moderngl.Buffer:
 
 @on_driver
 def _copy(op: str, work: Callable[[], Any]) -> None:
-    """Do a copy after a barrier, and put back the texture that moderngl unbinds for it."""
+    """Do a copy after a barrier, and leave the host's state as it was."""
     driver = cast(GlDriver, process.driver)
-    unit = TEXTURE0 + driver.ctx.default_texture_unit
-    driver.raw.active_texture(unit)
-    bound = driver.raw.integer(TEXTURE_BINDING_2D)
-    try:
+    with _tight_pixels(driver), _bindings_kept(driver):
         driver.ctx.memory_barrier()  # The host's own shaders may have written to it.
         work()
         driver.check(op)
+
+
+@contextlib.contextmanager
+def _tight_pixels(driver: GlDriver) -> Iterator[None]:
+    """Transfer pixels in tight rows, whatever layout the host has set, and then set the host's again."""
+    tight = dict(PIXEL_STORE)
+    if "GL_MESA_pack_invert" in driver.ctx.extensions:
+        tight[PACK_INVERT_MESA] = 0
+    before = {name: driver.raw.integer(name) for name in tight}
+    try:
+        for name, value in tight.items():
+            driver.raw.pixel_store(name, value)
+        yield
     finally:
-        driver.raw.active_texture(unit)
-        driver.raw.bind_texture(TEXTURE_2D, bound)
+        for name, value in before.items():
+            driver.raw.pixel_store(name, value)
+
+
+@contextlib.contextmanager
+def _bindings_kept(driver: GlDriver) -> Iterator[None]:
+    """Put back the texture and the pixel buffers that moderngl unbinds for a transfer."""
+    raw = driver.raw
+    unit = TEXTURE0 + driver.ctx.default_texture_unit
+    raw.active_texture(unit)
+    texture = raw.integer(TEXTURE_BINDING_2D)
+    buffers = {target: raw.integer(binding) for target, binding in PIXEL_BUFFERS.items()}
+    try:
+        yield
+    finally:
+        raw.active_texture(unit)
+        raw.bind_texture(TEXTURE_2D, texture)
+        for target, buffer in buffers.items():
+            raw.bind_buffer(target, buffer)
