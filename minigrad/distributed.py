@@ -1,6 +1,6 @@
 """Data-parallel training over MPI: every process has the whole model and a share of each batch.
 
-It needs the `mpi` extra. Each function starts MPI if need be; without `mpiexec` the job is this one process.
+It needs MPI and mpi4py. Each function starts MPI if need be; without `mpiexec` the job is this one process.
 """
 
 from __future__ import annotations
@@ -131,14 +131,29 @@ class DistributedSampler(Sampler[int]):
         return ceil_div(len(self.dataset), self.num_replicas)
 
 
+class _NoMpiLibraryError(ImportError, RuntimeError):
+    """mpi4py found no MPI library. Its versions differ in which of the two they raise, and programs catch either."""
+
+
+def _import_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except ModuleNotFoundError:
+        raise ImportError("minigrad.distributed needs mpi4py and an MPI library: pip install mpi4py") from None
+    except (ImportError, RuntimeError) as error:
+        cause, _, _ = str(error).partition("\n")  # The other lines list every path that was tried.
+        raise _NoMpiLibraryError(
+            f"minigrad.distributed: mpi4py could not load an MPI library ({cause}): install Open MPI or MPICH. "
+            "On Debian or Ubuntu: apt install openmpi-bin"
+        ) from None
+    return MPI
+
+
 @functools.cache
 def _world() -> Any:
     """A communicator of all ranks, apart from any that the user's own code talks on."""
-    try:
-        from mpi4py import MPI
-    except ImportError as error:
-        raise ImportError(f"minigrad.distributed needs MPI and mpi4py ({error}): install minigrad[mpi]") from None
-    world = MPI.COMM_WORLD.Dup()
+    mpi = _import_mpi()
+    world = mpi.COMM_WORLD.Dup()
     report = sys.excepthook
 
     # Left alone, a rank that stops would wait in MPI_Finalize for the others, which wait for its gradients.
@@ -152,7 +167,7 @@ def _world() -> Any:
 
     def leave() -> None:
         try:
-            if not MPI.Is_finalized():
+            if not mpi.Is_finalized():
                 _rendezvous("its exit", [])
         except RuntimeError:
             abort(*sys.exc_info())
@@ -160,7 +175,7 @@ def _world() -> Any:
     if world.size > 1:
         sys.excepthook = abort
         atexit.register(leave)
-    process.local_rank = world.Split_type(MPI.COMM_TYPE_SHARED).rank
+    process.local_rank = world.Split_type(mpi.COMM_TYPE_SHARED).rank
     return world
 
 

@@ -43,9 +43,14 @@ def detect_anomaly() -> Iterator[None]:
 def graph(outputs: Any, names: Mapping[str, Tensor] | None = None) -> Any:
     """The tape behind one or more tensors, as a `graphviz.Digraph`, which Jupyter shows inline.
 
-    `names` labels the leaves: pass `dict(model.named_parameters())`. It needs the "graph" extra.
+    `names` labels the leaves: pass `dict(model.named_parameters())`. It needs the graphviz package.
     """
-    import graphviz
+    try:
+        import graphviz
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            "graph: it needs the graphviz package: pip install graphviz", name="graphviz"
+        ) from None
 
     roots = [output._history() for output in as_tuple(outputs)]
     if not any(roots):

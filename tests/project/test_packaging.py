@@ -1,5 +1,6 @@
 """Installed outside the checkout, minigrad trains, and loads the plugins that are installed beside it."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+import minigrad as mg
 
 ROOT = Path(__file__).parents[2]
 TRAIN = """
@@ -61,3 +64,21 @@ def test_the_example_plugin_loads_although_another_is_broken(tmp_path, run_pytho
     assert "'a_broken_one' failed to load (ZeroDivisionError" in run_python(script, PYTHONPATH=str(site)).stderr
     own_test = run_python("import pytest; raise SystemExit(pytest.main(['test_snake.py']))", PYTHONPATH=str(site))
     assert "1 passed" in own_test.stdout
+
+
+def test_nothing_advises_installing_minigrad_by_name():
+    """On PyPI, that name is another project's."""
+    advice = re.compile(r"""minigrad\[\w|install\s+(-\S+\s+)*["'`]?minigrad\b""")
+    folders = [ROOT / name for name in ("minigrad", "docs", "examples", "benchmarks")]
+    files = [path for folder in folders for pattern in ("*.py", "*.md") for path in folder.rglob(pattern)]
+    assert len(files) > 100
+    assert [path for path in [ROOT / "README.md", *files] if advice.search(path.read_text("utf-8"))] == []
+
+
+@pytest.mark.parametrize(
+    ("package", "use"), [("graphviz", lambda: mg.autograd.graph(mg.ones(1))), ("mpi4py", lambda: mg.distributed.init())]
+)
+def test_a_missing_package_is_named(monkeypatch, package, use):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=f"pip install {package}$"):
+        use()

@@ -1,7 +1,10 @@
 """Data-parallel training under a real mpiexec."""
 
+import sys
+
 import pytest
 
+from minigrad import distributed
 from minigrad.distributed import DistributedSampler
 
 PRELUDE = """
@@ -99,3 +102,16 @@ def test_shuffled_shares_cover_the_dataset_and_change_with_the_epoch():
     assert list(samplers[0]) != first
     with pytest.raises(ValueError, match="rank is 2"):
         DistributedSampler(range(20), 2, 2)
+
+
+@pytest.mark.parametrize("kind", [ImportError, RuntimeError])
+def test_a_missing_mpi_library_is_named(monkeypatch, kind):
+    class WithoutLibrary:
+        def __getattr__(self, name):
+            if name == "MPI":
+                raise kind("cannot load MPI library\nlibmpi.so: cannot open shared object file")
+            raise AttributeError(name)
+
+    monkeypatch.setitem(sys.modules, "mpi4py", WithoutLibrary())
+    with pytest.raises(kind, match=r"\(cannot load MPI library\): install Open MPI or MPICH"):
+        distributed.init()
