@@ -157,6 +157,30 @@ def a_running_mean():
     return function
 
 
+def a_method_replaced_on_its_class():
+    class Scale(nn.Module):
+        def forward(self, x):
+            return x * 1.0
+
+    return Scale(), lambda k: setattr(Scale, "forward", lambda self, x: x * k)
+
+
+def a_setting_that_appears():
+    options = types.SimpleNamespace()
+    return lambda x: x * getattr(options, "k", 1.0), lambda k: setattr(options, "k", k)
+
+
+def by_a_computed_name():
+    options, part = types.SimpleNamespace(weight_a=1.0), "a"
+    return lambda x: x * getattr(options, f"weight_{part}"), lambda k: setattr(options, "weight_a", k)
+
+
+def an_attribute_of_a_parameter():
+    weight = nn.Parameter(mg.ones(()))
+    weight.k = 1.0
+    return lambda x: x * weight.k, lambda k: setattr(weight, "k", k)
+
+
 def in_a_set():
     seen = {0}
     return lambda x: x * len(seen), lambda k: seen.update(range(int(k)))
@@ -180,6 +204,10 @@ CHANGED_FROM_OUTSIDE = [
     a_rebound_tensor,
     in_a_set,
     an_attribute_of_a_layer,
+    a_method_replaced_on_its_class,
+    a_setting_that_appears,
+    by_a_computed_name,
+    an_attribute_of_a_parameter,
 ]
 # Each gives a function whose Python changes what its next call computes.
 CHANGED_INSIDE = [

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,6 +132,72 @@ def test_overlapping_arguments_see_each_others_writes(device):
         return [function(x[:2], x[1:3]), function(x, x), function(x[2:], x[:4]), x]
 
     both_ways(program)
+
+
+def test_a_slice_that_is_passed_in_stays_a_view_of_its_base(device):
+    table = mg.zeros(3, 2)
+    store = mg.compile(lambda row, x: (row.copy_(x), table.sum(0))[1])
+    assert [store(table[n], mg.tensor([n + 1.0, 10])).tolist() for n in range(3)] == [[1, 10], [3, 20], [6, 30]]
+    first = mg.compile(lambda rows: rows[0])
+    first(table).fill_(7)
+    first(table[1:]).fill_(8)
+    assert table.tolist() == [[7, 7], [8, 8], [3, 10]]
+
+
+def test_a_hook_and_a_parameter_group_that_change_between_calls(device):
+    a, b, options = mg.zeros((), requires_grad=True), mg.zeros((), requires_grad=True), {"strength": 1.0}
+    a.register_hook(lambda grad: grad * options["strength"])
+    optimizer = mg.optim.SGD([a], lr=1)
+
+    @mg.compile
+    def step():
+        a.grad = b.grad = None
+        (-a - b).backward()
+        optimizer.step()
+        return mg.stack([a, b]).detach()
+
+    assert [step().tolist() for _ in range(3)] == [[1, 0], [2, 0], [3, 0]]
+    options["strength"] = 0.25
+    assert step().tolist() == [3.25, 0]
+    optimizer.param_groups[0]["params"].append(b)
+    assert step().tolist() == [3.5, 1]
+
+
+def test_a_segment_that_is_recomputed_draws_the_same_dropout_mask(device):
+    class Recomputed(mg.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.stream = mg.get_rng_state()
+            ctx.save_for_backward(x)
+            return F.dropout(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, now = ctx.saved_tensors[0].detach().requires_grad_(), mg.get_rng_state()
+            mg.set_rng_state(ctx.stream)
+            with mg.enable_grad():
+                F.dropout(x).backward(grad)
+            mg.set_rng_state(now)
+            return x.grad
+
+    @mg.compile
+    def step(x):
+        y = Recomputed.apply(x)
+        y.sum().backward()
+        return y.detach(), x.grad
+
+    results = [step(mg.ones(32, requires_grad=True)) for _ in range(3)]
+    assert all(y.tolist() == gradient.tolist() for y, gradient in results)
+    assert len({tuple(y.tolist()) for y, _ in results}) == 3
+
+
+def test_pythons_random_numbers_are_fresh(device):
+    def program(wrap):
+        draw = random.Random(3).random
+        step = wrap(lambda x: x * draw())
+        return [step(mg.ones(())) for _ in range(4)]
+
+    assert len({x.item() for x in both_ways(program)}) == 4
 
 
 def test_what_ran_before_an_exception_has_happened(device):
