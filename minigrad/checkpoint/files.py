@@ -1,56 +1,66 @@
-"""The bytes of a checkpoint: parsing a safetensors file, and replacing a file safely."""
+"""Moving bytes to and from files: all of them or an error, and with no harm to a file that is already there."""
 
 from __future__ import annotations
 
-import json
+import errno
+import io
 import os
 import secrets
 import shutil
+import stat
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-import numpy as np
-import safetensors
-
-from minigrad.core.dtypes import Array
-
-_LENGTH_BYTES = 8  # A file starts with the length of its JSON header.
-# From safetensors' names to NumPy's. The format is little-endian.
-_DTYPES = {
-    "BOOL": "?",
-    "U8": "u1",
-    "U16": "<u2",
-    "U32": "<u4",
-    "U64": "<u8",
-    "I8": "i1",
-    "I16": "<i2",
-    "I32": "<i4",
-    "I64": "<i8",
-    "F16": "<f2",
-    "F32": "<f4",
-    "F64": "<f8",
-}
+_PIECE_BYTES = 2**18
+_WRITE_PERMISSIONS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
-def parse(content: bytes) -> tuple[dict[str, Array], dict[str, str]]:
-    """The arrays and the metadata of a safetensors file. Raises SafetensorError if it is not one."""
-    entries = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
-    # The library has now checked the header, but it gives the metadata only for files on disk.
-    header_length = int.from_bytes(content[:_LENGTH_BYTES], "little")
-    header = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + header_length])
-    metadata = header.pop("__metadata__", None) or {}
-    arrays = {key: _as_array(key, entries[key]) for key in header}
-    return arrays, metadata
+def read_pieces(file: IO[bytes], count: int) -> Iterator[bytes]:
+    """The next `count` bytes, a few at a time. Raises EOFError if the file ends first."""
+    while count:
+        piece = file.read(min(count, _PIECE_BYTES))  # An unbuffered file or a pipe may give fewer.
+        if piece is None:
+            raise BlockingIOError(errno.EAGAIN, "load: the file has no bytes ready: open it in blocking mode")
+        if not piece:
+            raise EOFError(f"it ends at least {count:,} bytes too soon")
+        count -= len(piece)
+        yield piece
 
 
-def _as_array(key: str, entry: dict[str, Any]) -> Array:
-    dtype = entry["dtype"]
-    if dtype == "BF16":  # NumPy lacks bfloat16, which is the upper 16 bits of a float32.
-        bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
-        return bits.view(np.float32).reshape(entry["shape"])
-    if dtype not in _DTYPES:
-        raise RuntimeError(f"load: {key!r} holds {dtype} numbers, which minigrad lacks: save it as float32")
-    return np.frombuffer(entry["data"], _DTYPES[dtype]).reshape(entry["shape"])
+def write_all(file: IO[bytes], content: bytes) -> None:
+    """Write every byte, or raise OSError. An unbuffered file may take only a part of what it is given."""
+    done = 0
+    while done < len(content):
+        piece = content[done : done + _PIECE_BYTES]
+        count: int | None = file.write(piece)
+        # From a raw file, None means that it would block. Other writers return None because they do not count.
+        if count is None and not isinstance(file, io.RawIOBase):
+            count = len(piece)
+        if not count:
+            raise OSError(
+                f"save: the file took only {done:,} of {len(content):,} bytes, so the checkpoint is incomplete: "
+                "make room for it, or use a file in blocking mode"
+            )
+        done += count
+    file.flush()
+
+
+def destination(name: str | os.PathLike[str]) -> Path:
+    """The path to save to, with `~` expanded. Raises OSError if it is a folder or is read-only."""
+    expanded = os.path.expanduser(name)
+    path = Path(expanded)
+    if os.path.basename(expanded) in ("", ".", "..") or path.is_dir():  # A Path forgets the slash of "runs/".
+        example = os.path.join(name, "model.safetensors")
+        raise IsADirectoryError(f"save: {os.fspath(name)!r} names a folder: give a file, such as {example!r}")
+    if path.is_file() and _is_read_only(path):  # Renaming over it would need only the folder's permission.
+        raise PermissionError(f"save: {path} is read-only: make it writable, or save under another name")
+    return path
+
+
+def _is_read_only(path: Path) -> bool:
+    """Whether this user may not write the file, or it is marked so that nobody should, not even the superuser."""
+    return not os.access(path, os.W_OK) or not path.stat().st_mode & _WRITE_PERMISSIONS
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.dtypes import Array
+from minigrad.core.dtypes import Array, DType
+from minigrad.core.value import from_array
 from minigrad.nn import Parameter
-from minigrad.ops.creation import tensor
-from minigrad.tape.base import is_tensor
+from minigrad.ops.creation import construct, tensor
+from minigrad.tape.base import is_tensor, wrap
 from minigrad.tensor import Tensor
 
 Location = str | Mapping[str, str] | None
@@ -41,6 +42,7 @@ class Encoder:
                 "shares": self._first_key.setdefault((thing._cell, thing._layout), key),
             }
         if isinstance(thing, (np.ndarray, np.generic)) and thing.dtype.kind in "biuf" and thing.dtype.itemsize <= 8:
+            _refuse_more_than_numbers(thing, path)
             array = np.array(thing, thing.dtype.newbyteorder("="), order="C")
             kind = "array" if isinstance(thing, np.ndarray) else "scalar"
             return {kind: self._store(array, path)}
@@ -49,6 +51,8 @@ class Encoder:
         if isinstance(thing, bytes):
             return {"bytes": thing.hex()}
         if isinstance(thing, np.dtype):
+            if thing.kind in "VT":  # Its string would not say what it is made of.
+                raise TypeError(f"save: {_where(path)} is the dtype {thing}: only a plain dtype can be saved")
             return {"dtype": thing.str}
         if isinstance(thing, Mapping):
             # Pairs, because the keys of a JSON object can only be strings.
@@ -59,10 +63,9 @@ class Encoder:
         if isinstance(thing, (list, tuple)):
             items = [self.encode(item, (*path, position)) for position, item in enumerate(thing)]
             return items if isinstance(thing, list) else {"tuple": items}
-        where = "obj" + "".join(f"[{key!r}]" for key in path)
         raise TypeError(
-            f"save: {where} is a {type(thing).__name__}: a checkpoint holds only tensors, arrays of real numbers "
-            "and plain values, so save the state_dict() of a model or optimizer"
+            f"save: {_where(path)} is a {type(thing).__name__}: a checkpoint holds only tensors, arrays of real "
+            "numbers and plain values, so save the state_dict() of a model or optimizer"
         )
 
     def _store(self, array: Array, path: tuple[Any, ...]) -> str:
@@ -74,8 +77,26 @@ class Encoder:
         return key
 
 
+def _where(path: tuple[Any, ...]) -> str:
+    return "obj" + "".join(f"[{key!r}]" for key in path)
+
+
+def _refuse_more_than_numbers(array: Array | np.generic, path: tuple[Any, ...]) -> None:
+    """Raise for a subclass with attributes of its own, such as a mask or a unit, which give its numbers a meaning."""
+    if not getattr(array, "__dict__", None) or type(array) in (np.memmap, np.matrix):
+        return
+    if isinstance(array, np.ma.MaskedArray):
+        raise TypeError(
+            f"save: {_where(path)} is a masked array, whose mask would be lost: save its filled(), or its data and mask"
+        )
+    raise TypeError(
+        f"save: {_where(path)} is a {type(array).__name__}, whose attributes {list(vars(array))} would be lost: "
+        "save numpy.asarray() of it, and those beside it"
+    )
+
+
 class Decoder:
-    """Puts together what an `Encoder` took apart."""
+    """Puts together what an `Encoder` took apart. It takes each array out of `arrays`, and uses it without a copy."""
 
     def __init__(self, arrays: dict[str, Array], map_location: Location) -> None:
         self._arrays = arrays
@@ -94,9 +115,9 @@ class Decoder:
             case {"tensor": key}:
                 return self._tensor(key, node)
             case {"array": key}:
-                return self._arrays[key].copy()
+                return self._arrays.pop(key)
             case {"scalar": key}:
-                return self._arrays[key][()]
+                return self._arrays.pop(key)[()]
             case {"bytes": digits}:
                 return bytes.fromhex(digits)
             case {"dtype": name}:
@@ -107,9 +128,10 @@ class Decoder:
 
     def foreign_tensor(self, key: str) -> Tensor:
         """A tensor from another library's file. Shaders have no float16, so that is widened to float32."""
-        array = self._arrays[key]
-        dtype = np.float32 if array.dtype == np.float16 else None
-        return tensor(array, dtype, self._device(None))
+        array = self._arrays.pop(key)
+        if array.dtype == np.float16:
+            array = array.astype(np.float32)
+        return _take_over(array, self._device(None))
 
     def _tensor(self, key: str, node: dict[str, Any]) -> Tensor:
         if node["is"] != key:  # The very tensor that was decoded earlier.
@@ -117,7 +139,7 @@ class Decoder:
         if node["shares"] != key:  # Another tensor, on the same memory as an earlier one.
             result = self._tensors[node["shares"]].detach()
         else:
-            result = tensor(self._arrays[key], device=self._device(node["device"]))
+            result = _take_over(self._arrays.pop(key), self._device(node["device"]))
         if node["parameter"]:
             result = Parameter(result, requires_grad=False)
         self._tensors[key] = result.requires_grad_(node["requires_grad"])
@@ -132,3 +154,14 @@ class Decoder:
         if not self._map_location:
             return default
         return self._map_location.get(saved or "", default)
+
+
+def _take_over(array: Array, device: str | None) -> Tensor:
+    """A tensor on the memory of an array that nobody else holds."""
+    if array.dtype == np.uint64:  # It becomes int64, which `tensor` checks that it fits in.
+        return tensor(array, device=device)
+
+    def build(dtype: DType, device: str) -> Tensor:
+        return wrap(from_array(array.astype(dtype, copy=False).view(dtype), device))
+
+    return construct(build, array.dtype, device=device)
