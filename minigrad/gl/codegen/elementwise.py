@@ -40,7 +40,8 @@ class ElementwiseKernel(Fusible):
         inputs = [(TYPES[value.dtype], key) for key, value in zip(self.inputs, call.inputs, strict=True)]
         attributes = [(kind, key) for key, kind in self.attributes.items()]
         expression = self.expressions[call.inputs[-1].dtype]
-        return snippet.function(name, TYPES[call.out.dtype], (*inputs, *attributes), expression, self.helpers)
+        label = f"{call.op.name}: its expression"
+        return snippet.function(name, TYPES[call.out.dtype], (*inputs, *attributes), expression, self.helpers, label)
 
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Add one launch, or several if a tensor is too large to bind."""

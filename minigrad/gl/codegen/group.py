@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from minigrad.core.op import Attrs, Call
 from minigrad.core.value import Data, Value
+from minigrad.gl.codegen.buffer_types import check_buffer_types
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.fusion import schedule_calls
 from minigrad.gl.codegen.limits import Limits, Target, refuse_huge
 from minigrad.gl.codegen.moving import can_move, counts_as_aligned
-from minigrad.gl.codegen.schedule import LateAttribute, MovingData, Schedule, Shift, schedule_call
+from minigrad.gl.codegen.schedule import Fusible, LateAttribute, MovingData, Schedule, Shift, schedule_call
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.gl.codegen.write import WRITE, written_view
 
@@ -91,6 +92,8 @@ def schedule_for(group: Group, target: Target) -> Schedule:
         schedule_call(gl, Call(first.op, first.inputs, first.attrs, first.inputs[:1]))
     else:
         schedule_calls(gl, group.calls, {data: Value(data) for data in group.outputs})
+    if not isinstance(first.op.kernels["gl"], Fusible):  # A generated shader takes its types from the tensors.
+        check_buffer_types(first.op.name, gl.launches, {x.data for x in group.inputs}, set(group.outputs))
     return gl
 
 

@@ -48,8 +48,8 @@ class ReductionKernel(Fusible):
         """The GLSL as its author wrote it."""
         return [text for formulas in self.formulas.values() for text in formulas] + [self.helpers]
 
-    def functions(self, dtype: DType) -> str:
-        """The formulas as GLSL functions."""
+    def functions(self, dtype: DType, op: str = "reduction") -> str:
+        """The formulas as GLSL functions. An error in them is blamed on `op`."""
         kind = TYPES[dtype]
         parameters = {
             "identity": (),
@@ -58,7 +58,7 @@ class ReductionKernel(Fusible):
             "finish": ((kind, "total"), ("float", "count")),
         }
         return "\n".join(
-            snippet.function(name, kind, parameters[name], expression, self.helpers)
+            snippet.function(name, kind, parameters[name], expression, self.helpers, f"{op}: its {name}")
             for name, expression in self.formulas[dtype]._asdict().items()
         )
 
@@ -125,7 +125,7 @@ class ReductionKernel(Fusible):
             "is_first": stage.is_first,
             "is_last": stage.is_last,
         }
-        source = f"{self.functions(x.dtype)}\n{chain.source}{main}"
+        source = f"{self.functions(x.dtype, gl.op.name)}\n{chain.source}{main}"
         gl.launch(source, size // chain.lanes, chain.bindings | bindings, work=min(depth, CHUNK))
 
 

@@ -5,17 +5,18 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+from minigrad.gl.codegen.expression_types import check_expression_type
 from minigrad.gl.codegen.glsl import keywords
 from minigrad.gl.codegen.glsl.errors import ShaderError
 from minigrad.gl.codegen.glsl.library import shadowed_macros
 from minigrad.gl.codegen.glsl.names import definitions, mentions, rename, top_level
 from minigrad.gl.codegen.glsl.preprocessor import Predefined, for_every_driver, preprocess
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
+from minigrad.gl.codegen.glsl.types import BUILT_IN, Type
 
 # Built-ins that are inaccurate, lose NaN or are undefined somewhere. The library has a `safe_` version of each.
 _SAFE = frozenset({"exp", "log", "pow", "tanh", "sqrt", "sin", "cos", "asin", "acos", "atan"})
 
-_VECTOR_PREFIXES = {"float": "", "int": "i", "uint": "u", "bool": "b"}
 _PARAMETER_QUALIFIERS = keywords.PRECISION_QUALIFIERS | {"const", "in", "out", "inout"}
 
 # Stands between the helpers and the expression while they are preprocessed together.
@@ -37,8 +38,13 @@ def identifier(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
-def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], expression: str, helpers: str) -> str:
-    """A function of `parameters`, each a (type, name), that returns `expression`. Its name prefixes its helpers."""
+def function(
+    name: str, returns: str, parameters: tuple[tuple[str, str], ...], expression: str, helpers: str, label: str
+) -> str:
+    """A function of `parameters`, each a (type, name), that returns `expression`. Its name prefixes its helpers.
+
+    An expression of the wrong type raises TypeError, with a message that starts with `label`.
+    """
     helper_code, code = tokenize(helpers), tokenize(expression)
 
     # A parameter gets another name if its own is reserved, or is also that of a function or a helper.
@@ -51,16 +57,21 @@ def function(name: str, returns: str, parameters: tuple[tuple[str, str], ...], e
     }
     code = _rename_variables(code, aliases)
     signature = ", ".join(f"{kind} {aliases.get(key, key)}" for kind, key in parameters)
-    if "#" not in helpers + expression:
+    types = {aliases.get(key, key): BUILT_IN[kind] for kind, key in parameters}
+
+    def checked(code: Tokens, helper_code: Tokens) -> str:
+        check_expression_type(f"{label} `{expression.strip()}`", code, types, helper_code, returns)
         return _function(name, returns, signature, code, helper_code)
+
+    if "#" not in helpers + expression:
+        return checked(code, helper_code)
 
     # Macros are expanded first, because they can hide the names that the code defines and uses.
     def expanded(predefined: Predefined) -> str:
         both, extensions = preprocess(f"{helpers}\n{_DIVIDER}\n{code.text()}", predefined)
         before, _, after = both.text().partition(_DIVIDER)
         from_macros = {key: alias for key, alias in aliases.items() if key not in defined | keywords.KEYWORDS}
-        expression = _rename_variables(tokenize(after), from_macros)
-        return _function(name, returns, signature, expression, tokenize("\n".join([*extensions, before])))
+        return checked(_rename_variables(tokenize(after), from_macros), tokenize("\n".join([*extensions, before])))
 
     try:
         return for_every_driver(expanded)
@@ -163,4 +174,4 @@ def _built_in_signatures(built_in: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _vector(scalar: str, size: int) -> str:
-    return scalar if size == 1 else f"{_VECTOR_PREFIXES[scalar]}vec{size}"
+    return scalar if size == 1 else str(Type(scalar, (size,)))

@@ -59,3 +59,26 @@ INTEGER_FUNCTIONS = {"int": _words("abs sign min max clamp"), "uint": _words("mi
 FUNCTIONS = _words(
     "modf cross transpose determinant inverse any all not equal fwidth noise1 noise2 noise3 noise4"
 ).union(*FLOAT_FUNCTIONS.values())
+
+# What a built-in function returns, where that is not a float for each number in its arguments. It is a type, or
+# "each" and the scalar of as many numbers, or the type of the "first" argument, or the "common" type of them all.
+_BY_RESULT = {
+    "common": "abs sign min max clamp mix",
+    "first": "bitfieldExtract bitfieldInsert bitfieldReverse",
+    "each bool": "isnan isinf not equal notEqual lessThan lessThanEqual greaterThan greaterThanEqual",
+    "each int": "floatBitsToInt bitCount findLSB findMSB",
+    "each uint": "floatBitsToUint uaddCarry usubBorrow",
+    "each float": "intBitsToFloat uintBitsToFloat frexp ldexp matrixCompMult outerProduct",
+    "bool": "any all",
+    "uint": "packUnorm2x16 packSnorm2x16 packUnorm4x8 packSnorm4x8 packHalf2x16",
+    "float": "length distance dot determinant noise1",
+    "double": "packDouble2x32",
+    "uvec2": "unpackDouble2x32",
+    "vec2": "unpackUnorm2x16 unpackSnorm2x16 unpackHalf2x16 noise2",
+    "vec3": "noise3",
+    "vec4": "unpackUnorm4x8 unpackSnorm4x8 noise4",
+}
+RESULTS = {name: result for result, names in _BY_RESULT.items() for name in names.split()}
+
+# The functions that take bits for another type.
+BIT_CASTS = frozenset(name for name in RESULTS if "BitsTo" in name or "pack" in name)

@@ -29,6 +29,11 @@ def _paragraphs() -> list[_Paragraph]:
     return paragraphs
 
 
+def definition_of(name: str) -> str:
+    """The paragraphs that define a name. Empty if the library lacks it."""
+    return "".join(paragraph.text for paragraph in _paragraphs() if name in paragraph.defines)
+
+
 def shadowed_macros(tokens: Tokens) -> set[str]:
     """The library's macros whose names the code gives to variables of its own, at any depth."""
     return {

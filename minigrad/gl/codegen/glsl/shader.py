@@ -47,7 +47,7 @@ class Shader:
 
 def parse(source: str, newest_version: int, predefined: Predefined) -> Shader:
     """Read a shader as a driver will, which has this GLSL version and these macros."""
-    version = min(_version(source), newest_version)
+    version = min(version_of(source), newest_version)
     code, extensions = preprocess(source, lambda name: version if name == "__VERSION__" else predefined(name))
     if version < 440 and _has_expression_in_layout(code):
         extensions.append("#extension GL_ARB_enhanced_layouts : enable")
@@ -62,7 +62,7 @@ def parse(source: str, newest_version: int, predefined: Predefined) -> Shader:
 @functools.lru_cache(maxsize=1024)
 def complete(source: str) -> str:
     """The whole shader for people to read, with its comments and macros. It needs no driver."""
-    version = _version(source)
+    version = version_of(source)
     code, extensions = preprocess(source, {"__VERSION__": version}.get)
     written = rename(tokenize(source), _STAND_INS)
     for position, word in enumerate(written.words):
@@ -71,7 +71,7 @@ def complete(source: str) -> str:
     return _header(version, extensions, written) + library_for(code) + written.text()
 
 
-def _version(source: str) -> int:
+def version_of(source: str) -> int:
     """The version that a shader asks for, if that is a later one than the oldest with compute shaders."""
     if "version" in source:
         for directive in filter(is_directive, tokenize(source).words):

@@ -18,6 +18,7 @@ _IN_DIRECTIVE = re.compile(rf"({_GAP})({_NAME}|{_NUMBER}|{_OPERATOR}|\Z)", re.DO
 
 OPENING = frozenset("([{")
 CLOSING = frozenset(")]}")
+ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})
 
 
 @dataclass
