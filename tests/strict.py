@@ -21,18 +21,17 @@ import numpy as np
 from minigrad.core.op import Registry
 from minigrad.gl import executable
 from minigrad.gl.backend import backend
-from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms, uses
-from minigrad.gl.codegen.glsl.names import may_declare
-from minigrad.gl.codegen.glsl.tokens import is_directive, tokenize
+from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms
+from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.drivers.current import driver
 from minigrad.gl.drivers.opengl.driver import GlDispatch
 from minigrad.gl.drivers.opengl.program import GlProgram, choose_textures, text_for
 from minigrad.gl.drivers.opengl.texels import SAMPLER_PREFIX
 from minigrad.gl.drivers.pool import Pool
+from minigrad.gl.strict import POISON, insert_before_code, wrap_subscripts
 
 MINIMUM_LIMITS = {"max_block_bytes": 2**24, "max_blocks": 8, "max_groups": 65_535, "max_texels": 65_536}
 ALIGNMENT = 256
-POISON = 0x7FC0_DEAD  # NaN as a float, true as a bool, and far out of range as an index.
 
 # Once a shader has written a buffer, each kind of use needs its bit in a barrier.
 _BARRIERS = {
@@ -123,10 +122,8 @@ def _instrumented(text, samplers):
     code, names = tokenize(text), []
     edited = code.copy()
     for block in find_blocks(code, text):
-        for use in uses(code, block):
-            if use.subscript and not may_declare(code, use.name.start):
-                edited.words[use.subscript.start - 1] = "[strict_index(int(("
-                edited.words[use.subscript.stop] = f")), {''.join(code[use.name])}.length(), {1 << len(names)}u)]"
+        array = f"{block.instance}.{block.name}" if block.instance else block.name
+        wrap_subscripts(code, edited, block, "strict_index", f"{array}.length(), {1 << len(names)}u")
         names.append(block.name)
     for unit, name in enumerate(samplers):
         sampler = f"{SAMPLER_PREFIX}{unit}"
@@ -135,8 +132,7 @@ def _instrumented(text, samplers):
         names.append(name)
     for position in code.find("main"):
         edited.words[position] = "strict_main"
-    first_code = next(position for position, word in enumerate(code.words) if not is_directive(word))
-    edited.gaps[first_code] += _PRELUDE
+    insert_before_code(edited, _PRELUDE)
     return edited.text() + _MAIN, names
 
 

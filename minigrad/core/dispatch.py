@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.core.backend import BACKENDS, Backend
 from minigrad.core.cpu import cpu
-from minigrad.core.dtypes import float32, float64
+from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, from_array, frozen
@@ -119,7 +119,7 @@ def _widened(inputs: list[Value]) -> list[Value]:
     """Under a gradient check, float32 from a closure becomes float64 where the two meet."""
     if not any(value.dtype is float64 for value in inputs):
         return inputs
-    return [_as_float64(value) if value.dtype is float32 else value for value in inputs]
+    return [_as_float64(value) if value.dtype in (float16, float32) else value for value in inputs]
 
 
 def _as_float64(value: Value) -> Value:

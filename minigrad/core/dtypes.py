@@ -36,7 +36,7 @@ def as_dtype(dtype: Any) -> DType:
     found = _SUPPORTED.get((given.kind, given.itemsize))
     if found is None:
         raise TypeError(f"tensor: {given} data is not supported: give real numbers, as float32, int64 or bool")
-    return float64 if found is float32 and state.in_float64 else found
+    return float64 if state.in_float64 and found.kind == "f" else found
 
 
 def same_dtype(a: DType, b: DType) -> bool:

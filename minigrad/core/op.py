@@ -45,6 +45,7 @@ class Op:
     domain: Any = None
     kinks: Sequence[float] = ()
     examples: Callable[[np.random.Generator], Sequence[tuple[Any, ...]]] | None = None
+    _unchecked: frozenset[str] = frozenset()  # The inputs whose gradients `check_op` leaves alone.
     check: Callable[..., None] | None = None  # Looks at inputs that are on the host, and raises.
 
     def __init__(self, reference: Callable[..., Any]) -> None:
@@ -86,8 +87,7 @@ class Op:
         The rule's parameters name what it needs: `grad`, `out`, any input or attribute, or the shape of an
         input `x` as `x_shape`. Only that is saved.
         """
-        if input not in self.inputs:
-            raise ValueError(f"{self.name}.gradient: {input!r} is not an input: give one of {self.inputs}")
+        self._require_input("gradient", input)
 
         def declare(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
             asks = tuple(inspect.signature(function).parameters)
@@ -103,6 +103,15 @@ class Op:
             return function
 
         return declare
+
+    def skip_gradient_check(self, input: str) -> None:
+        """Tell `check_op` that an input has no rule on purpose, or has one that is not its slope."""
+        self._require_input("skip_gradient_check", input)
+        self._unchecked |= {input}
+
+    def _require_input(self, method: str, input: str) -> None:
+        if input not in self.inputs:
+            raise ValueError(f"{self.name}.{method}: {input!r} is not an input: give one of {self.inputs}")
 
     def bind(self, args: tuple[Any, ...], kwargs: Attrs) -> tuple[Sequence[Any], Attrs]:
         """Sort the arguments of a call into inputs and attributes, and fill in the defaults."""

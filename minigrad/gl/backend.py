@@ -12,7 +12,7 @@ from minigrad.core.dtypes import Array
 from minigrad.core.op import Attrs, Call
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
-from minigrad.gl import faults
+from minigrad.gl import faults, strict
 from minigrad.gl.codegen import fusion
 from minigrad.gl.codegen.bundle import Bundle
 from minigrad.gl.codegen.glsl.errors import ShaderError
@@ -71,7 +71,7 @@ class GlBackend(Backend):
 
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs. An eager call is a fused group of one."""
-        key = call_key(call, (state.pack, state.tuning), current_limits)
+        key = call_key(call, (state.pack, state.tuning, state.strict), current_limits)
         executable = self._executables.get(key) or self._build(key, Bundle([Group.of_call(call)]))
         executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
 
@@ -124,7 +124,7 @@ class GlBackend(Backend):
         return "\n".join(dict.fromkeys(complete(launch.source) for launch in launches))
 
     def _find(self, bundle: Bundle) -> Runner:
-        key = bundle.key((state.pack, state.tuning), current_limits)
+        key = bundle.key((state.pack, state.tuning, state.strict), current_limits)
         return self._executables.get(key) or self._build(key, bundle)
 
     @on_driver
@@ -168,6 +168,9 @@ def _written(group: Group) -> list[str]:
 
 def _launches(group: Group, target: Target) -> list[Launch]:
     launches = schedule_for(group, target).launches
+    if state.strict and not isinstance(group.calls[0].op.kernels["gl"], Fusible):
+        _refuse_bad_glsl(group, launches)  # First, so that an error shows the lines as they were written.
+        launches = [strict.guard_indices(group.name, launch, target.limits) for launch in launches]
     if target.limits.is_software and target.software_tuning and any(map(_has_loop, _written(group))):
         return [faults.guard_loops(group.name, launch) for launch in launches]
     return launches

@@ -11,12 +11,13 @@ import numpy as np
 from minigrad.core.dtypes import bool_
 from minigrad.core.layout import ceil_div
 from minigrad.core.op import Attrs
+from minigrad.core.state import state
 from minigrad.core.value import Data, Value, frozen
-from minigrad.gl import faults
+from minigrad.gl import faults, strict
 from minigrad.gl.codegen.glsl.declarations import Block
 from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
-from minigrad.gl.codegen.schedule import LateUniform, Launch, Window
+from minigrad.gl.codegen.schedule import LateUniform, Launch, Window, bound_value
 from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.gl.drivers.interface import BufferRange, DispatchPlan, Lease, Program
 from minigrad.gl.drivers.pool import pool, size_class, upload
@@ -36,6 +37,7 @@ class Executable:
     ) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
         self._backend = backend
+        self._is_strict = state.strict
         self._steps = [Step(name, launch, inputs, slots) for launch in launches]
         self._slot_count = len(slots)
         self._fault_slot = slots.get(faults.REPORT.data)
@@ -67,7 +69,7 @@ class Executable:
 
         for step in self._steps:
             for slot, nbytes in step.allocate:
-                leases[slot] = pool.allocate(nbytes)
+                leases[slot] = strict.allocate_poisoned(nbytes) if self._is_strict else pool.allocate(nbytes)
             values = []
             for find, pack in step.late:
                 values.append(pack(find(inputs, attrs)))
@@ -146,13 +148,10 @@ def _fits_a_texture(data: Data) -> bool:
 
 
 def _value(name: str, shader: Shader, block: Block, bindings: Mapping[str, Any]) -> Value:
-    """The tensor that is named like a block's array. If none is, or blocks share that name, its instance decides."""
-    is_ambiguous = [other.name for other in shader.blocks].count(block.name) > 1
-    keys = (block.instance, block.name) if is_ambiguous else (block.name, block.instance)
-    for key in keys:
-        if isinstance(value := bindings.get(key), Value):
-            return value
-    raise _unbound(name, block.name, bindings)
+    value = bound_value(block, shader.blocks, bindings)
+    if value is None:
+        raise _unbound(name, block.name, bindings)
+    return value
 
 
 def _unbound(name: str, key: str, bindings: Mapping[str, Any]) -> RuntimeError:

@@ -212,7 +212,7 @@ def on_failure(undo: Callable[[], object]) -> None:
 
 def can_defer() -> bool:
     """Whether this thread may start a queue. It has only one, and the debugging modes must see each kernel run."""
-    return state.queue is None and not state.detect_anomaly and not state.in_float64
+    return state.queue is None and not (state.detect_anomaly or state.in_float64 or state.strict)
 
 
 def deferring(queue: Queue, work: Callable[[], Result]) -> Result:

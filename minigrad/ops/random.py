@@ -122,7 +122,8 @@ def uniform(key: Array, *, shape: Shape) -> Array:
     return np.reshape((bits >> 8).astype(float32) / 2**24, shape)
 
 
-@elementwise(glsl="sqrt(-2.0 * log(1.0 - u)) * cos(6.283185307 * v)", domain=(0.0, 0.99))
+# 1 - u is exact for what `uniform` gives. For other tiny numbers it is not, so the domain leaves those out.
+@elementwise(glsl="sqrt(-2.0 * log(1.0 - u)) * cos(6.283185307 * v)", domain={"u": (1e-3, 1), "v": (0, 1)})
 def box_muller(u: Array, v: Array) -> Array:
     """A normal number from two uniform ones."""
     return np.asarray(np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * math.pi * v))

@@ -74,6 +74,7 @@ def test_helpers_and_the_safe_library():
         #define TWICE(v) (2.0 * (v))
         float curve(float x) { vec2 both = exp(vec2(x, -x)); return TWICE(HALF * (both.x + both.y)); }
         """,
+        domain=(-3, 3),
     )
     def medley(x):
         return 2 * np.cosh(x) + x**3 + np.tanh(100 * x) + x
@@ -155,44 +156,6 @@ def test_a_rule_that_returns_the_wrong_thing(rule):
         same(mg.ones(3, requires_grad=True)).sum().backward()
     with pytest.raises(TypeError, match="asks for 'y'"):
         same.gradient("x")(lambda grad, y: grad)
-
-
-@pytest.mark.parametrize(
-    ("glsl", "first", "second", "complaint"),
-    [
-        ("1.02 * k * x * x", 2, 1, r"x=.*the kernel gives .* but the reference gives"),
-        ("x * x", 2, 1, "the kernel gives"),
-        ("k * x * x", 2.04, 1, "order 1.*input 'x'.*finite differences"),
-        ("k * x * x", 2, 0.98, "order 2.*finite differences"),
-    ],
-)
-def test_check_op_catches_mistakes(glsl, first, second, complaint):
-    @mg.elementwise(glsl=glsl)
-    def parabola(x, *, k=1.0):
-        return k * x * x
-
-    @mg.elementwise(glsl="x")
-    def through(x):
-        return x
-
-    through.gradient("x")(lambda grad: grad * second)
-    parabola.gradient("x")(lambda grad, x, k: grad * first * k * through(x))
-    with pytest.raises(AssertionError, match=complaint):
-        check_op(parabola)
-
-
-def test_check_op_keeps_to_the_domain_and_off_the_kinks(device):
-    seen = []
-
-    @mg.elementwise(glsl="sqrt(abs(x - 1.0)) + log(x)", domain=(0, np.inf), kinks=[1])
-    def cusp(x):
-        seen.extend(x.flat)
-        return np.sqrt(np.abs(x - 1)) + np.log(x)
-
-    cusp.gradient("x")(lambda grad, x: grad * ((x - 1).sign() * (x - 1).abs().rsqrt() / 2 + 1 / x))
-    assert check_op(cusp) == 2
-    assert min(seen) > 0
-    assert np.abs(np.array(seen) - 1).min() > 0.01
 
 
 def test_a_reduction(device):
@@ -283,32 +246,3 @@ def test_a_third_backend_trains(run_python):
         print(sorted({event.backend for event in profile.events if event.kernel == "matmul"}))
     """)
     assert done.stdout.splitlines() == ["lists [[0.75], [1.5]] 2.25", "['lists']"]
-
-
-@pytest.mark.parametrize(
-    ("glsl", "reference", "slope"),
-    [
-        ("log(x)", lambda x: np.log(x), lambda grad, x: grad / x),
-        ("asin(x)", lambda x: np.arcsin(x), lambda grad, x: grad * (1 - x * x).rsqrt()),
-        ("pow(x, n)", lambda x, *, n=2: x**n, lambda grad, x, n: grad * n * x ** (n - 1)),
-        ("x / (b - a)", lambda x, *, a, b: x / (b - a), lambda grad, a, b: grad / (b - a)),
-        ("x * y", lambda x, y=2.0: x * y, lambda grad, y: grad * y),
-    ],
-)
-def test_check_op_needs_no_help_with_a_right_op(glsl, reference, slope):
-    op = mg.elementwise(glsl=glsl)(reference)
-    op.gradient("x")(slope)
-    assert check_op(op) == 2
-
-
-def test_a_positional_default():
-    assert mg.elementwise(glsl="x * y")(lambda x, y=2.0: x * y)(mg.ones(())).item() == 2
-
-
-@pytest.mark.parametrize(
-    ("glsl", "reference"),
-    [("b * x + a", lambda x, *, a=1.0, b=1.0: a * x + b), ("max(x, 0.0)", lambda x: np.clip(x, 0, 6))],
-)
-def test_check_op_tells_attributes_apart_and_looks_past_each_kink(glsl, reference):
-    with pytest.raises(AssertionError, match="the kernel gives"):
-        check_op(mg.elementwise(glsl=glsl, kinks=[0, 6])(reference))

@@ -17,13 +17,13 @@ from minigrad.core.dtypes import bool_, float32, int64
 from minigrad.core.layout import ceil_div
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.glsl.conditions import integer
-from minigrad.gl.codegen.glsl.declarations import Block, binding_names, find_uniforms, uses
+from minigrad.gl.codegen.glsl.declarations import Block, find_uniforms, uses
 from minigrad.gl.codegen.glsl.elements import Reading, read_shader
 from minigrad.gl.codegen.glsl.keywords import BIT_CASTS, KEYWORDS
 from minigrad.gl.codegen.glsl.packing import Packing
 from minigrad.gl.codegen.glsl.types import BUILT_IN, Type
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
-from minigrad.gl.codegen.schedule import Launch
+from minigrad.gl.codegen.schedule import Launch, bound_value
 from minigrad.gl.codegen.text import TYPES
 
 _WORDS = frozenset({"int", "uint"})
@@ -55,10 +55,9 @@ def _buffers(launch: Launch, macro_value: int | None) -> Iterator[_Buffer]:
     if code is None:
         return
     for declared in code.declared:
-        for name in binding_names(declared.block, code.blocks):
-            if isinstance(value := launch.bindings.get(name), Value):
-                yield _Buffer(name, value, launch, code, *declared)
-                break
+        value = bound_value(declared.block, code.blocks, launch.bindings)
+        if value is not None:
+            yield _Buffer(value, launch, code, *declared)
 
 
 def _faults(buffers: list[_Buffer], inputs: Collection[Data], results: Collection[Data]) -> Iterator[str]:
@@ -78,7 +77,6 @@ def _faults(buffers: list[_Buffer], inputs: Collection[Data], results: Collectio
 class _Buffer:
     """A buffer in one launch, with the tensor that is bound to it."""
 
-    name: str
     value: Value
     launch: Launch
     code: Reading
@@ -197,7 +195,7 @@ class _Buffer:
         remedy += ", or give the op another dtype in `returns`" if is_result else ", or convert the tensor"
         if dtype == float32 and self.scalars <= _WORDS:
             remedy += ". For the bits of a float, use floatBitsToUint or uintBitsToFloat"
-        return f"the buffer {self.name!r} is declared to hold {self.element}, but its tensor is {dtype}: {remedy}"
+        return f"the buffer {self.variable!r} is declared to hold {self.element}, but its tensor is {dtype}: {remedy}"
 
     # Where its elements lie
 
@@ -219,8 +217,8 @@ class _Buffer:
     def _size_fault(self, cause: str) -> str:
         dtype = self.value.dtype
         return (
-            f"the buffer {self.name!r} is declared to hold {self.element}, {cause}, but its tensor is {dtype} of shape "
-            f"{self.value.shape}: declare `{TYPES[dtype]} {self.block.name}[]`, and index each number"
+            f"the buffer {self.variable!r} is declared to hold {self.element}, {cause}, but its tensor is {dtype} "
+            f"of shape {self.value.shape}: declare `{TYPES[dtype]} {self.block.name}[]`, and index each number"
         )
 
     def _expects_padding(self, packed: Packing) -> bool:

@@ -5,7 +5,7 @@ Throughout the kernels, `gl` is the Schedule that is being added to.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Attrs, Call, Kernel, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
+from minigrad.gl.codegen.glsl.declarations import Block
 from minigrad.gl.codegen.limits import Target, padded_bytes, refuse_huge
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
@@ -26,6 +27,15 @@ class Launch(NamedTuple):
     threads: int
     bindings: dict[str, Any]
     work: int
+
+
+def bound_value(block: Block, blocks: list[Block], bindings: Mapping[str, Any]) -> Value | None:
+    """The tensor that is named like a block's array. If none is, or blocks share that name, its instance decides."""
+    is_ambiguous = [other.name for other in blocks].count(block.name) > 1
+    for name in (block.instance, block.name) if is_ambiguous else (block.name, block.instance):
+        if isinstance(value := bindings.get(name), Value):
+            return value
+    return None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 
-@elementwise(glsl="x >= 0.0 ? x : alpha * expm1(x)", kinks=[0])
+@elementwise(glsl="x >= 0.0 ? x : alpha * expm1(x)", domain={"alpha": (0, math.inf)}, kinks=[0])
 def _elu(x: Array, *, alpha: float = 1.0) -> Array:
     """x if x >= 0, otherwise alpha * (exp(x) - 1)."""
     return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
@@ -28,7 +28,13 @@ def elu_grad(dy: Array, y: Array, *, alpha: float = 1.0) -> Array:
     return dy * np.where(y >= 0, 1, y + alpha)
 
 
-_elu.gradient("x")(lambda grad, out, alpha: elu_grad(grad, out, alpha=alpha))
+@_elu.gradient("x")
+def _(grad: Tensor, out: Tensor, alpha: float) -> Tensor:
+    if alpha <= 0:
+        raise ValueError(f"elu: the op's rule needs a positive alpha, not {alpha}: call minigrad.elu, which takes any")
+    return elu_grad(grad, out, alpha=alpha)
+
+
 elu_grad.gradient("dy")(lambda grad, y, alpha: elu_grad(grad, y, alpha=alpha))
 elu_grad.gradient("y")(lambda grad, dy, y: where(y >= 0, 0, grad * dy))
 
@@ -96,7 +102,6 @@ zero_gradient(relu_grad, "y")
 
 @elementwise(
     glsl={float32: "is_nan(x) ? x : clamp(x, 0.0, 6.0)", int64: "min64(max64(x, uvec2(0u)), uvec2(6u, 0u))"},
-    domain=(-3, 9),
     kinks=[0, 6],
 )
 def relu6(x: Array) -> Array:
@@ -104,7 +109,7 @@ def relu6(x: Array) -> Array:
     return np.clip(x, 0, 6)
 
 
-@elementwise(glsl="y <= 0.0 || y >= 6.0 ? 0.0 : dy", domain=(-3, 9), kinks=[0, 6])
+@elementwise(glsl="y <= 0.0 || y >= 6.0 ? 0.0 : dy", kinks=[0, 6])
 def relu6_grad(dy: Array, y: Array) -> Array:
     """Gradient of relu6, from its output y."""
     return np.where((y <= 0) | (y >= 6), 0, dy)

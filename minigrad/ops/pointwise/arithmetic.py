@@ -17,7 +17,6 @@ from minigrad.tape.operands import common_dtype
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-_POSITIVE = (0.3, 3.0)
 _WHOLE_NUMBERS = range(-4, 5)  # Where rounding jumps, in the range that the checks draw from.
 
 
@@ -75,7 +74,7 @@ mul.gradient("a")(lambda grad, b: grad * b)
 mul.gradient("b")(lambda grad, a: grad * a)
 
 
-@elementwise(glsl="a / b", handoff=True, domain={"b": _POSITIVE})
+@elementwise(glsl="a / b", handoff=True, kinks=[0])
 def _div(a: Array, b: Array) -> Array:
     """a / b, always in floats."""
     return a / b

@@ -17,7 +17,7 @@ from minigrad.tape.operands import NUMBERS, common_dtype
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-_POSITIVE = (0.3, 3.0)
+_POSITIVE = (0, math.inf)
 
 
 @elementwise(glsl="exp(x)")
@@ -47,7 +47,7 @@ def log(x: Array) -> Array:
 log.gradient("x")(lambda grad, x: grad / x)
 
 
-@elementwise(glsl="log1p(x)", domain=(-0.7, 3.0))
+@elementwise(glsl="log1p(x)", domain=(-1, math.inf))
 def log1p(x: Array) -> Array:
     """log(1 + x), accurate near 0."""
     return np.log1p(x)
@@ -108,7 +108,7 @@ def square(x: Array) -> Array:
 square.gradient("x")(lambda grad, x: grad * (2 * x))
 
 
-@elementwise(glsl="1.0 / x", domain=_POSITIVE)
+@elementwise(glsl="1.0 / x", kinks=[0])
 def reciprocal(x: Array) -> Array:
     """1 / x."""
     return 1 / x
@@ -173,7 +173,7 @@ def atan2(y: Array, x: Array) -> Array:
 
 
 # The fraction is divided through by x, because the squares would overflow or underflow long before the result does.
-@elementwise(glsl="abs(x) + abs(y) == 0.0 ? 0.0 : 1.0 / (x + y * (y / x))", domain={"x": _POSITIVE})
+@elementwise(glsl="abs(x) + abs(y) == 0.0 ? 0.0 : 1.0 / (x + y * (y / x))", kinks=[0])
 def atan2_slope(y: Array, x: Array) -> Array:
     """x / (x * x + y * y), which is the slope of atan2 along y. At the origin it is 0."""
     return np.where((x == 0) & (y == 0), 0, 1 / (x + y * (y / x)))
@@ -194,13 +194,13 @@ def atan(input: Tensor) -> Tensor:
     return atan2(input, 1)
 
 
-@elementwise(glsl="asin(x)", domain=(-0.9, 0.9))
+@elementwise(glsl="asin(x)", domain=(-1, 1))
 def _asin(x: Array) -> Array:
     """The inverse sine."""
     return np.arcsin(x)
 
 
-@elementwise(glsl="acos(x)", domain=(-0.9, 0.9))
+@elementwise(glsl="acos(x)", domain=(-1, 1))
 def _acos(x: Array) -> Array:
     """The inverse cosine."""
     return np.arccos(x)

@@ -74,7 +74,7 @@ def _(grad: Tensor, dy: Tensor, x: Tensor, label: Tensor) -> Tensor:
     return (dy.unsqueeze(1) * p * (grad - (grad * p).sum(1, keepdim=True))).where(label.unsqueeze(1) >= 0, 0)
 
 
-@elementwise(glsl="(target - 1.0) * larger(log1p(-p), -100.0) - target * larger(log(p), -100.0)", domain=(0.1, 0.9))
+@elementwise(glsl="(target - 1.0) * larger(log1p(-p), -100.0) - target * larger(log(p), -100.0)", domain=(0, 1))
 def binary_cross_entropy(p: Array, target: Array) -> Array:
     """The cross entropy of a probability, with each logarithm kept above -100."""
     return np.asarray((target - 1) * np.maximum(np.log1p(-p), -100) - target * np.maximum(np.log(p), -100))
@@ -100,7 +100,9 @@ def is_counted(label: Array) -> Array:
     return label >= 0
 
 
-@elementwise(glsl="abs(x) < delta ? 0.5 * x * x : delta * (abs(x) - 0.5 * delta)", kinks=[-1, 1])
+@elementwise(
+    glsl="abs(x) < delta ? 0.5 * x * x : delta * (abs(x) - 0.5 * delta)", domain={"delta": (0, np.inf)}, kinks=[-1, 1]
+)
 def huber(x: Array, *, delta: float = 1.0) -> Array:
     """Half the square up to delta, and a straight line from there."""
     return np.where(np.abs(x) < delta, 0.5 * x * x, delta * (np.abs(x) - 0.5 * delta))

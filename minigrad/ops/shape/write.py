@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     shape=lambda x, source, **_: x.shape,
     in_place=True,
     examples=lambda rng: [
-        (sample(rng, 5, 8), sample(rng, *layout.shape), {"layout": layout})
+        (sample(rng, 5, 8), sample(rng, *layout.shape), {"layout": layout, "was_blank": False})
         for layout in (Layout((2, 4), (8, 1), 4), Layout((5,), (8,), 3), Layout((7,), (1,), 8))
     ],
 )

@@ -64,12 +64,6 @@ def find_uniforms(code: Tokens, only_initialized: bool = False) -> Iterator[str]
                 yield code.words[name]
 
 
-def binding_names(block: Block, blocks: list[Block]) -> tuple[str, str]:
-    """The names under which to look for a buffer's tensor: its array's first, unless another buffer shares that."""
-    is_ambiguous = [other.name for other in blocks].count(block.name) > 1
-    return (block.instance, block.name) if is_ambiguous else (block.name, block.instance)
-
-
 def uses(code: Tokens, block: Block) -> Iterator[Use]:
     """Where a buffer's name appears after its declaration. A local variable of the same name appears too."""
     path = [block.instance, ".", block.name] if block.instance else [block.name]

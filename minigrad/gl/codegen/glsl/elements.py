@@ -28,8 +28,8 @@ class Reading:
     """A shader, as far as it can be read without a driver."""
 
     def __init__(self, source: str, macro_value: int | None) -> None:
-        version = version_of(source)
-        self.tokens, _ = preprocess(source, lambda name: version if name == "__VERSION__" else macro_value)
+        known = {"__VERSION__": version_of(source)}
+        self.tokens, self.extensions = preprocess(source, lambda name: known.get(name, macro_value))
         self.scope = Scope(self.tokens)
         self.blocks = find_blocks(self.tokens, source)
         self.declared = [
