@@ -189,3 +189,10 @@ def as_dims(op: str, dims: Dims, rank: int) -> tuple[int, ...]:
     if not found or rank == 0:
         return tuple(range(rank))
     return tuple(found)
+
+
+def named_dims(op: str, dims: Dims, rank: int) -> tuple[int, ...]:
+    """Like `as_dims`, for an op to which () means no dimension."""
+    if dims is not None and not as_ints(op, [dims]):
+        return ()
+    return as_dims(op, dims, rank)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, DType, bool_, float32, int64
+from minigrad.core.dtypes import Array, DType, as_dtype, bool_, default_float, float16, float32, int64
 from minigrad.core.op import Op
 from minigrad.core.state import Function
 from minigrad.tape.base import TensorBase
@@ -35,6 +35,20 @@ def zero_gradient(op: Op, *inputs: str) -> None:
     """Declare that the gradient for these inputs is zero."""
     for input in inputs:
         op.gradient(input)(lambda grad: grad.new_zeros(()).expand(grad.shape))
+
+
+def as_floats(op: str, input: Tensor, dtype: Any = None) -> Tensor:
+    """The input of an op that gives floats: in `dtype` if that is given, and integers as float32."""
+    if dtype is None:
+        return input if input.dtype.kind == "f" else input.to(default_float())
+    if as_dtype(dtype).kind != "f":
+        raise RuntimeError(f"{op}: dtype is {as_dtype(dtype)}, which cannot hold the result: give a float dtype")
+    return input.to(dtype)
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    """float16 as float32, for the steps of a formula that pass 65,504 although its result does not."""
+    return x.float() if x.dtype is float16 else x
 
 
 def public(function: Function) -> Function:

@@ -190,29 +190,57 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
-    """The numbers from `start` up to but not including `end`. One argument is the end."""
+    """The numbers from `start` up to but not including `end`. One argument is the end.
+
+    For an integer dtype, `start` and `step` lose their fractions first. For int64 so does `end`, as in PyTorch.
+    """
     if end is None:
         start, end = 0, start
     start, end, step = (number.item() if hasattr(number, "item") else number for number in (start, end, step))
     if not step or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange: steps of {step} do not lead from {start} to {end}")
-    if all(isinstance(number, int) for number in (start, end, step)):
-        count = len(range(start, end, step))
-        return _from_host(start + np.arange(count, dtype=int64) * step, int64, options)
-    count = math.ceil((end - start) / step)
-    return _from_host(start + np.arange(count) * step, default_float(), options)
+    wanted = _integer_dtype(options)
+    if wanted is not None and int(step) == 0:
+        raise RuntimeError(f"arange: a step of {step} is 0 in {wanted}: give a whole step, or convert a float range")
+    if wanted is int64 or all(isinstance(number, int) for number in (start, end, step)):
+        count = len(range(int(start), int(end), int(step)))
+    else:
+        count = math.ceil((end - start) / step)
+        if wanted is None:
+            return _from_host(start + np.arange(count) * step, default_float(), options)
+    return _from_host(int(start) + np.arange(count, dtype=int64) * int(step), int64, options)
+
+
+def _integer_dtype(options: Options) -> DType | None:
+    """The dtype that was asked for, if it is one of integers."""
+    dtype = options.get("dtype")
+    return as_dtype(dtype) if dtype is not None and as_dtype(dtype).kind in "iu" else None
+
+
+def _evenly_spaced(op: str, start: Any, end: Any, steps: int, options: Options) -> Array:
+    """Float64 numbers from `start` to `end`, which are first converted to the dtype if it is one of integers."""
+    (steps,) = as_shape(op, [steps])
+    start, end = float(start), float(end)
+    if steps <= 1:
+        return np.full(steps, start)
+    wanted = _integer_dtype(options)
+    if wanted is not None:
+        start, end = (float(to_array(bound, wanted)) for bound in (start, end))
+    # Each half is measured from its own end, so that both ends are exact.
+    offsets: Array = np.arange(steps) * ((end - start) / (steps - 1))
+    half = steps // 2
+    return np.concatenate([start + offsets[:half], end - offsets[::-1][half:]])
 
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
-    """`steps` evenly spaced numbers from `start` to `end`."""
-    (steps,) = as_shape("linspace", [steps])
-    return _from_host(np.linspace(float(start), float(end), steps), default_float(), options)
+    """`steps` evenly spaced numbers from `start` to `end`. For an integer dtype, those lose their fractions first."""
+    return _from_host(_evenly_spaced("linspace", start, end, steps, options), default_float(), options)
 
 
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Unpack[Options]) -> Tensor:
     """`base` to the powers of `linspace`."""
-    (steps,) = as_shape("logspace", [steps])
-    return _from_host(np.logspace(float(start), float(end), steps, base=base), default_float(), options)
+    exponents = _evenly_spaced("logspace", start, end, steps, options)
+    return _from_host(np.power(base, exponents), default_float(), options)
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:

@@ -59,13 +59,15 @@ a.long(), a.int(), a.bool(), a.double(), a.half(), (p * 255).byte(), m.float(), 
 k + 1, k * 3, k - k.flip(0), -k, k.sum(), k.cumsum(0), k.max(), k == k + 1, k.sort(), k[None] @ i[:, None]
 i.exp(), i.sqrt(), m.sigmoid(), u.sin(), i.relu(), m.logsumexp(0), i.tanh(), w.log1p(), i.reciprocal(), u.sinh()
 v.add(u, alpha=2), i.sub(u, alpha=3), v.addcmul(u, u), v.add(2, alpha=3), a.add(b, alpha=np.float32(2))
+m.clamp_min(m[0]), m.clamp_max(m[0]), (h * 1000).round(decimals=2), a.round(decimals=-1)
+y = torch.tensor([-128, -100, 100], dtype=torch.int8); y.isclose(y.flip(0)), y.isclose(y + 1, 0.1), (i * 0 - 2**62).isclose(i + 2**62)
 a * np.float32(2), np.float64(2) * a, np.int64(2) + i, a + np.bool_(True), i * np.float64(0.5)
 """
 REDUCTIONS = """
 c.sum(), c.sum(1), c.sum((0, -1), keepdim=True), c.sum(axis=0, keepdims=True), c.sum(dtype=torch.float64), s.sum(0)
 c.mean(), c.mean([0, 2]), i.mean(dtype=torch.float32), c.prod(), c.prod(1, keepdim=True), z.prod(), z[1:].prod()
 c.var(), c.var(1), c.var(False), c.var((0, 1), correction=2), c.std(-1, unbiased=False, keepdim=True), z[:1].var(False)
-c.norm(), c.norm(dim=1), c.norm(1), c.norm(p=3, dim=(0, 1)), c.norm(math.inf, -1), z.norm(0).detach(), (z * 0).norm()
+c.norm(), c.norm(dim=1), c.norm(1), c.norm(p=3, dim=(0, 1)), c.norm(math.inf, -1), z.norm(0), (z * 0).norm()
 torch.linalg.norm(c), torch.linalg.norm(a, 1), torch.linalg.norm(a, math.inf), torch.linalg.norm(c, dim=(1, 2))
 torch.linalg.norm(a, ord=1, dim=1, keepdim=True), torch.linalg.vector_norm(c, 3, 1), torch.cdist(c, b), torch.linalg.norm(s)
 c.max(), c.min(), c.max(1), c.min(dim=-1, keepdim=True), c.amax((0, 2)), z.amax(), z.max(0), s.max(0), m.max(1), m.amin()
@@ -76,11 +78,17 @@ s.softmax(0), e.softmax(1), e.softmax(0), n[2:].log_softmax(0), a.softmax(1, tor
 c.cumsum(1), c.cumprod(-1), z.cumprod(0), z[1:].cumprod(0), m.cumsum(1), s.cumsum(0), e.cumsum(0), e.cumprod(0)
 c.sort(1), z.sort(descending=True, stable=True), n.sort(), c.argsort(0, True), c.topk(2), a.topk(1, 0, False), s.sort()
 a.topk(0), e.sort(0), a.median(), c.median(2), a.median(0, True), n.median(), a.trace(), c.diff(), a.diff(2, 0), m.diff()
+m.prod(dtype=torch.bool), m.prod(1, dtype=torch.bool), m.any(()), a.all([]), m.any((), True), m.count_nonzero(())
+m.sum_to_size(1, 4), m.sum_to_size(3, 4), m[0, 0].sum_to_size(()), u.sum_to_size(1), torch.einsum("ij->j", w[None])
+y = h * 200; y.norm(), y.std(), y.repeat(9).div(8).var(), y.new_ones(70_000).softmax(0)[0]
+y = h.repeat(17_500).requires_grad_(); torch.autograd.grad(y.mean(), y)[0][0]
+y = h.view(2, 2) * 200; torch.nn.functional.scaled_dot_product_attention(y, y, y)
 e.sum(), e.sum(0), e.mean(0), e.prod(0), e.amax(1), e.argmax(1), e.norm(), e.max(1), e.mean(1)
 """
 SHAPES = """
 c.view(-1, 4), c.reshape(shape=(4, 6)), c.mT.reshape(-1), c.view(size=[24]), c.flatten(1), s.flatten(), s.view(1, 1)
 c.unflatten(2, (2, -1)), a[None, :, None].squeeze(), a[None].squeeze(0), a.squeeze(1), a.unsqueeze(-1), s.squeeze(0)
+a[None].squeeze(()), a[None].squeeze([]), a[None, :1].squeeze((0, 2)), a.flip(())
 c.permute(2, 0, 1), torch.permute(c, (1, 0, 2)), c.transpose(0, -1), a.t(), a.T, v.t(), c.movedim(0, 2), c.swapaxes(0, 1)
 v.expand(3, -1), s.expand(2, 2), v.expand_as(c), torch.broadcast_to(v, size=(2, 4)), a.t().contiguous(), a.view_as(b)
 a.repeat(2, 1, 2), s.repeat(3), a.tile(2), a.repeat(0, 1), a.repeat_interleave(2), a.repeat_interleave(i, 1), e.repeat(2, 2)
@@ -142,6 +150,8 @@ torch.zeros(2, 3), torch.ones((2,), dtype=torch.bool), torch.zeros(()), torch.on
 torch.full((2,), 1), torch.full((2,), 1.0), torch.full((), True), torch.full((2,), i[0]), torch.full_like(i, 2.5), torch.ones_like(u)
 d.new_zeros(2), i.new_ones(2, 1), m.new_full((2,), 1), u.new_tensor([1, 2]), a.new_empty(0), torch.eye(2, 3), torch.eye(0)
 torch.arange(4), torch.arange(1, 2, 0.3), torch.arange(5, 0, -2), torch.arange(3.0), torch.arange(end=2), torch.arange(0), torch.arange(3, dtype=torch.float32)
+torch.arange(0, -8.1, -4, dtype=torch.long), torch.arange(0.1, -7.9, -4.0, dtype=torch.long), torch.arange(-1.5, 5, 1.5, dtype=torch.int32)
+torch.linspace(4.3, -3, 50, dtype=torch.long), torch.logspace(0, 1.2, 2, dtype=torch.long), torch.logspace(1.5, 3, 1, dtype=torch.int32)
 torch.linspace(0, 1, 5), torch.linspace(2, 3, steps=1), torch.linspace(0, 1, 0), torch.logspace(0, 2, 3), torch.finfo(a.dtype).max
 """
 AUTOGRAD = """
@@ -214,6 +224,13 @@ torch.tensor("1")
 torch.tensor([2**40], dtype=torch.int32)
 torch.tensor([2**64])
 torch.arange(0, 1, 0)
+torch.arange(0, 2, 0.5, dtype=torch.long)
+torch.linspace(0, 300, 3, dtype=torch.uint8)
+a.softmax(0, dtype=torch.long)
+a.mean(dtype=torch.long)
+a.norm(dtype=torch.long)
+a.movedim((0, 1), (0, 0))
+a.isclose(b, atol=-1)
 torch.randint(0, (2,))
 torch.multinomial(-p, 1).tolist()
 torch.einsum("ij,jk", a, b)

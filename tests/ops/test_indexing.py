@@ -111,3 +111,10 @@ def test_a_computed_integer_means_the_same_in_a_compiled_function(device):
         )
     with pytest.raises(RuntimeError, match="cannot be captured"):
         mg.compile(write_through, replay=True)(mg.tensor(ARRAY), scores)
+
+
+def test_index_add_refuses_a_fraction_of_integers():
+    x = mg.arange(3)
+    assert x.index_add(0, x, x, alpha=2.0).tolist() == [0, 3, 6]
+    with pytest.raises(RuntimeError, match=r"index_add: alpha is 0\.5, but the input is int64"):
+        x.index_add(0, x, x, alpha=0.5)

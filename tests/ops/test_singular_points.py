@@ -61,3 +61,8 @@ def test_a_norm_of_negative_order_can_be_infinite(device):
 def test_a_certain_and_wrong_logit_has_an_infinite_loss(device):
     losses = F.binary_cross_entropy_with_logits(mg.tensor([inf, -inf]), mg.tensor([0.0, 1.0]), reduction="none")
     assert losses.tolist() == [inf, inf]
+
+
+def test_logsumexp_adds_more_ones_than_float16_can_count(device):
+    total = mg.zeros(70_000, dtype=mg.float16).logsumexp(0)
+    assert (total.dtype, total.item()) == (mg.float16, 11.15625)

@@ -6,6 +6,7 @@ import math
 
 from minigrad.core.dtypes import bool_, float32
 from minigrad.nn.functional.activations import maybe_in_place
+from minigrad.ops.common import at_least_float32
 from minigrad.ops.creation import positions
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import take_rows
@@ -91,13 +92,14 @@ def scaled_dot_product_attention(
         raise RuntimeError(f"{op}: got both attn_mask and is_causal: put the causal part in the mask")
     if scale is None:
         scale = query.shape[-1] ** -0.5
-    scores = (query * scale) @ key.mT
+    scores = (at_least_float32(query) * scale) @ at_least_float32(key).mT
     if is_causal:
         query_count, key_count = scores.shape[-2:]
         is_visible = positions(scores, key_count) <= positions(scores, query_count, trailing=1)
         scores = scores.where(is_visible, -math.inf)
     weights = scores.softmax(-1) if attn_mask is None else _masked_softmax(op, scores, attn_mask)
-    return dropout(weights, dropout_p) @ value
+    attended = dropout(weights, dropout_p) @ at_least_float32(value)
+    return attended.to(value.dtype)
 
 
 def _masked_softmax(op: str, scores: Tensor, attn_mask: Tensor) -> Tensor:

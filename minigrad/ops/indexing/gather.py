@@ -102,5 +102,7 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
     if not same_dtype(added.dtype, rows.dtype) or added.shape != (len(index), *rows.shape[1:]):
         raise RuntimeError(f"index_add: {source.dtype} {source.shape} does not suit {input.dtype} {input.shape}")
     if alpha != 1:
+        if alpha % 1 and not input.is_floating_point():
+            raise RuntimeError(f"index_add: alpha is {alpha}, but the input is {input.dtype}: convert it with float()")
         added = (added * alpha).to(rows.dtype)
     return add_rows(rows, index, added).movedim(0, dim).contiguous()

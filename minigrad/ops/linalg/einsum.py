@@ -32,7 +32,8 @@ def einsum(equation: str, *operands: Any) -> Tensor:
         # A label can be summed away as soon as no later operand has it.
         finished = [dim for dim in summed if all(x.shape[dim] == 1 for x in waiting)]
         result = _contract(result, other, finished)
-    remaining = [dim for dim in summed if result.shape[dim] != 1]
+    # A lone operand is summed even over a size of 1, so that its dtype does not depend on its shape.
+    remaining = [dim for dim in summed if result.shape[dim] != 1 or len(tensors) == 1]
     if remaining:
         result = result.sum(remaining, keepdim=True)
     return result.reshape(result.shape[: len(output)])

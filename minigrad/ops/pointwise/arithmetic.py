@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, bool_, float32, int64
 from minigrad.declare import elementwise
-from minigrad.ops.common import public, zero_gradient
+from minigrad.ops.common import as_floats, at_least_float32, public, zero_gradient
 from minigrad.ops.indexing.checks import forbid
 from minigrad.ops.pointwise.logic import where
 from minigrad.tape.base import is_tensor
@@ -239,13 +239,13 @@ zero_gradient(_round, "x")
 @public
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to some decimals, and ties to the even one."""
-    if decimals < 0:
-        unit = 10.0**-decimals
-        return _round(input / unit) * unit
     if decimals == 0:
         return _round(input)
-    scale = 10.0**decimals
-    return _round(input * scale) / scale
+    input = as_floats("round", input)
+    x = at_least_float32(input)
+    scale = 10.0 ** max(decimals, -decimals)
+    rounded = _round(x * scale) / scale if decimals > 0 else _round(x / scale) * scale
+    return rounded.to(input.dtype)
 
 
 @elementwise(glsl={float32: "larger(a, b)", int64: "max64(a, b)", bool_: "a || b"}, handoff=True)

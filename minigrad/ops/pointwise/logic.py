@@ -127,8 +127,11 @@ def isclose(input: Tensor, other: Any, rtol: float = 1e-5, atol: float = 1e-8, e
         raise RuntimeError(f"isclose: rtol is {rtol} and atol is {atol}: give tolerances that are not negative")
     a = input.detach()
     b = as_operand("isclose", other).detach()
-    gap = a.maximum(b) - a.minimum(b)  # abs(a - b) would wrap around for unsigned integers.
-    close = eq(a, b) | (isfinite(gap) & le(gap, atol + rtol * b.abs()))
+    high, low = a.maximum(b), a.minimum(b)
+    gap = high - low  # abs(a - b) would wrap around for unsigned integers.
+    if gap.dtype.kind == "i":  # Signed ones wrap around when they are far apart, and then floats are exact enough.
+        gap = _where(gap < 0, high.float() - low.float(), gap)
+    close = eq(a, b) | (isfinite(gap) & le(gap, atol + (float(rtol) * b).abs()))
     if equal_nan:
         return close | (isnan(a) & isnan(b))
     return close

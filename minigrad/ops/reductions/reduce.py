@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import Array, DType, bool_, float32, float64, int64
-from minigrad.core.layout import Dims, Shape, as_dims, as_ints, expands_to
+from minigrad.core.layout import Dims, Shape, as_dims, as_ints, expands_to, named_dims
 from minigrad.declare import reduction
-from minigrad.ops.common import public
+from minigrad.ops.common import as_floats, at_least_float32, public
 from minigrad.ops.pointwise.logic import where
 from minigrad.tape.apply import apply
 
@@ -25,11 +25,6 @@ SHORT_SUM = 1024  # Up to this many float32s are added as they are: they drift l
 def wide(x: Array) -> DType:
     """The dtype in which NumPy must accumulate so as not to drift."""
     return float64 if x.dtype.kind == "f" else int64
-
-
-def floats(input: Tensor) -> Tensor:
-    """Integers as float32, in which their squares and differences do not wrap."""
-    return input if input.dtype.kind == "f" else input.float()
 
 
 def widened(input: Tensor, dtype: Any) -> Tensor:
@@ -62,7 +57,8 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """Undo broadcasting: sum down to a shape that expands to this one."""
     shape = as_ints("sum_to_size", size)
     dims = _broadcast_dims(shape, input._layout.shape)
-    total = apply(_sum, [input], {"dim": dims}) if dims else input
+    is_summed = dims or not shape  # As in PyTorch, a sum to () widens even a 0-d integer.
+    total = apply(_sum, [widened(input, None)], {"dim": dims}) if is_summed else input
     return total if total._layout.shape == shape else total.reshape(shape)
 
 
@@ -80,13 +76,16 @@ def _mean(x: Array, *, dim: Shape) -> Array:
     return np.asarray(np.add.reduce(x, dim, float64) / math.prod(x.shape[d] for d in dim))
 
 
-_mean.gradient("x")(lambda grad, x_shape, dim: (grad / math.prod(x_shape[d] for d in dim)).expand(x_shape))
+@_mean.gradient("x")
+def _(grad: Tensor, x_shape: Shape, dim: Shape) -> Tensor:
+    count = math.prod(x_shape[d] for d in dim)
+    return (at_least_float32(grad) / count).expand(x_shape)
 
 
 @public
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over `dim`, or of everything."""
-    return _mean(input if dtype is None else input.to(dtype), dim, keepdim)
+    return _mean(as_floats("mean", input, dtype), dim, keepdim)
 
 
 @reduction(
@@ -114,7 +113,8 @@ def _(grad: Tensor, x: Tensor, dim: Shape) -> Tensor:
 @public
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The product over `dim`, or of everything."""
-    return _prod(widened(input, dtype), dim, keepdim)
+    x = widened(input, dtype)
+    return _prod(x, dim, keepdim).to(x.dtype)  # The op takes bools as int64.
 
 
 @reduction(
@@ -178,14 +178,14 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 @public
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether any element is other than zero."""
-    return _amax(input.bool(), dim, keepdim)
+    """Whether any element is other than zero. A `dim` of () reduces nothing."""
+    return _amax(input.bool(), dim, keepdim) if named_dims("any", dim, input.ndim) else input != 0
 
 
 @public
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether every element is other than zero."""
-    return _amin(input.bool(), dim, keepdim)
+    """Whether every element is other than zero. A `dim` of () reduces nothing."""
+    return _amin(input.bool(), dim, keepdim) if named_dims("all", dim, input.ndim) else input != 0
 
 
 @public
@@ -197,11 +197,12 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 @public
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
-    input = floats(input)
-    top = _amax(input.detach(), dim, True)
+    input = as_floats("logsumexp", input)
+    x = at_least_float32(input)
+    top = _amax(x.detach(), dim, True)
     top = where(top.isfinite(), top, 0)
-    total = _sum((input - top).exp(), dim, keepdim)
-    return total.log() + top.reshape(total.shape)
+    total = _sum((x - top).exp(), dim, keepdim)
+    return (total.log() + top.reshape(total.shape)).to(input.dtype)
 
 
 @public
@@ -212,11 +213,13 @@ def var(
     if isinstance(dim, bool):  # PyTorch also takes var(input, unbiased).
         unbiased = dim
         dim = None
-    count = math.prod(input.shape[d] for d in as_dims("var", dim, input.ndim))
-    squares = (input - _mean(input, dim, True)).square()
+    input = as_floats("var", input)
+    x = at_least_float32(input)
+    count = math.prod(x.shape[d] for d in as_dims("var", dim, x.ndim))
+    squares = (x - _mean(x, dim, True)).square()
     if correction is None:
         correction = 1 if unbiased else 0
-    return _sum(squares, dim, keepdim) / max(count - correction, 0)
+    return (_sum(squares, dim, keepdim) / max(count - correction, 0)).to(input.dtype)
 
 
 @public
@@ -224,7 +227,9 @@ def std(
     input: Tensor, dim: Dims = None, unbiased: bool = True, keepdim: bool = False, *, correction: float | None = None
 ) -> Tensor:
     """The square root of `var`."""
-    return _root(var(input, dim, unbiased, keepdim, correction=correction), 2)
+    input = as_floats("std", input)
+    variance = var(at_least_float32(input), dim, unbiased, keepdim, correction=correction)
+    return _root(variance, 2).to(input.dtype)
 
 
 def _root(total: Tensor, degree: float) -> Tensor:
@@ -240,13 +245,17 @@ def norm(
     input: Tensor, p: float | str | None = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
     """The p-norm of the elements over `dim`, taken as one vector."""
-    x = floats(input.to(dtype))
+    x = as_floats("norm", input, dtype)
+    return _norm(at_least_float32(x), p, dim, keepdim).to(x.dtype)
+
+
+def _norm(x: Tensor, p: float | str | None, dim: Dims, keepdim: bool) -> Tensor:
     if p in (2, "fro", None):
         return _root(sum(x.square(), dim, keepdim), 2)
     if isinstance(p, str) or p is None:
         raise ValueError(f'norm: p is {p!r}: give a number, or "fro"')
     if p == 0:
-        return sum(x != 0, dim, keepdim, dtype=x.dtype)
+        return sum(where(x == 0, x.sign(), 1), dim, keepdim)  # `sign` keeps the count on the tape, with no slope.
     if p == math.inf:
         return amax(x.abs(), dim, keepdim)
     if p == -math.inf:
@@ -261,4 +270,4 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The p-norm distance from each row of `x1` to each row of `x2`."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError(f"cdist: got {x1.shape} and {x2.shape}: give matrices whose rows are equally long")
-    return norm(floats(x1).unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    return norm(as_floats("cdist", x1).unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, default_float, float64
+from minigrad.core.dtypes import Array, float32, float64
 from minigrad.core.layout import around, as_dim, replaced
 from minigrad.core.op import Kernel, Op
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews
 from minigrad.gl.codegen.text import shader_file
-from minigrad.ops.common import public, sample
+from minigrad.ops.common import as_floats, public, sample
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -64,7 +64,8 @@ def _examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
 def _softmax(x: Array, *, dim: int) -> Array:
     """exp(x), scaled to sum to 1 along a dimension."""
     powers = np.exp(x - x.max(dim, keepdims=True))
-    return np.asarray(powers / powers.sum(dim, float64, keepdims=True).astype(x.dtype))
+    total = powers.sum(dim, float64, keepdims=True)
+    return np.asarray(powers / total.astype(np.promote_types(x.dtype, float32)))  # It may not fit in float16.
 
 
 @shader(glsl=_kernel(logarithm=True), shape=lambda x, dim: x.shape, examples=_examples)
@@ -88,9 +89,7 @@ log_softmax_grad.gradient("total")(lambda grad, y: -grad * y.exp())
 
 
 def _along(op: Op, input: Tensor, dim: int, dtype: Any) -> Tensor:
-    if dtype is None and input.dtype.kind != "f":
-        dtype = default_float()
-    x = input.to(dtype)
+    x = as_floats(op.name, input, dtype)
     dim = as_dim(op.name, dim, x.ndim)
     return op(x, dim=dim) if x.ndim else op(x.reshape(1), dim=0).reshape(())
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import int64, promote
-from minigrad.core.layout import as_dim, as_dims, as_ints, replaced
+from minigrad.core.layout import as_dim, as_ints, named_dims, replaced
 from minigrad.ops.common import public
 from minigrad.ops.convert import clone, convert
 from minigrad.ops.creation import positions
@@ -110,7 +110,7 @@ def repeat_interleave(input: Tensor, repeats: int | Tensor, dim: int | None = No
 def flip(input: Tensor, *which: Any, dims: Sequence[int] | None = None) -> Tensor:
     """Reverse some dimensions."""
     given = as_ints("flip", which if dims is None else (*which, dims))
-    flipped = as_dims("flip", given, input.ndim) if given else ()
+    flipped = named_dims("flip", given, input.ndim)
     steps = [-1 if dim in flipped else 1 for dim in range(input.ndim)]
     return clone(subscript(input, key=tuple(slice(None, None, step) for step in steps)))
 

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_dims, as_ints, ceil_div, expands_to, replaced
+from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_ints, ceil_div, expands_to, named_dims, replaced
 from minigrad.core.layout import contiguous as row_major
 from minigrad.core.op import Attrs, Op
 from minigrad.core.registry import register
@@ -212,7 +212,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 @public
 def squeeze(input: Tensor, dim: Dims = None) -> Tensor:
     """Drop the dimensions of size 1, or those among `dim`."""
-    dims = as_dims("squeeze", dim, input.ndim)
+    dims = named_dims("squeeze", dim, input.ndim)
     return _reshape(input, shape=tuple(n for d, n in enumerate(input.shape) if n != 1 or d not in dims))
 
 
@@ -255,6 +255,8 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
     """Move dimensions, keeping the order of the others."""
     moved = [as_dim("movedim", dim, input.ndim) for dim in as_ints("movedim", [source])]
     places = [as_dim("movedim", dim, input.ndim) for dim in as_ints("movedim", [destination])]
+    if len(set(moved)) < len(moved) or len(set(places)) < len(places):
+        raise RuntimeError(f"movedim: cannot move {source} to {destination}: give each dimension one place of its own")
     order = [dim for dim in range(input.ndim) if dim not in moved]
     for place, dim in sorted(zip(places, moved, strict=True)):
         order.insert(place, dim)
