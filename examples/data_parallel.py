@@ -1,6 +1,6 @@
 """Train one model in several processes, each on its share of every batch.
 
-Install the `mpi` extra, then run: mpiexec -n 2 python examples/data_parallel.py
+Install MPI and mpi4py, then run: mpiexec -n 2 python examples/data_parallel.py
 """
 
 import matplotlib.pyplot as plt

@@ -6,6 +6,7 @@ import argparse
 import inspect
 import platform
 import sys
+import textwrap
 
 import minigrad as mg
 from minigrad import plugins
@@ -42,15 +43,17 @@ def _checkable_ops() -> list[str]:
     return names
 
 
-def check(names: list[str]) -> int:
+def check(names: list[str], show_coverage: bool = False) -> int:
     """Run `check_op` on some ops, or on all."""
     failed = []
     if not names:
         names = _checkable_ops()
     for name in names:
         try:
-            derivatives = mg.testing.check_op(name)
-            print(f"ok    {name} (derivatives checked: {derivatives})", flush=True)
+            checked = mg.testing.check_op(name)
+            print(f"ok    {name} (derivatives checked: {checked})", flush=True)
+            if show_coverage:
+                print(textwrap.indent(checked.coverage, " " * 6))
         except Exception as error:
             failed.append(name)
             print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
@@ -80,13 +83,14 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command")
     check_parser = commands.add_parser("check", help="test every op on this driver")
     check_parser.add_argument("ops", nargs="*", help="only these")
+    check_parser.add_argument("--coverage", action="store_true", help="say what was tried for each op")
     commands.add_parser("ops", help="list the ops, as Markdown")
     args = parser.parse_args()
     if args.command == "ops":
         return reference()
     status = describe()
     if status == 0 and args.command == "check":
-        return check(args.ops)
+        return check(args.ops, args.coverage)
     return status
 
 

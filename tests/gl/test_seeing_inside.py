@@ -94,4 +94,5 @@ def test_the_command_describes_and_checks_the_driver():
     assert done.returncode == 0
     for expected in mg.gl.info()["renderer"], "software: ", "max block bytes: ", "2 ops passed, 0 failed":
         assert expected in done.stdout
+    assert "alpha: 1, 0.75, 2" in minigrad("check", "elu", "--coverage").stdout
     assert minigrad("check", "no_such_op").returncode == 1

@@ -115,17 +115,31 @@ def sinc(x):
 
 
 WRONG_VALUES = {
-    "no toe": (lambda: declare("pow((x + 0.055) / 1.055, 2.4)", srgb, domain=(0, 1), kinks=[0.04045]), "but the reference gives 0.0, for x=0.0"),
-    "no toe, undeclared": (lambda: declare("pow((x + 0.055) / 1.055, 2.4)", srgb, domain=(0, 1)), "but the reference gives 0.0, for x=0.0"),
+    "no toe": (
+        lambda: declare("pow((x + 0.055) / 1.055, 2.4)", srgb, domain=(0, 1), kinks=[0.04045]),
+        "but the reference gives 0.0, for x=0.0",
+    ),
+    "no toe, undeclared": (
+        lambda: declare("pow((x + 0.055) / 1.055, 2.4)", srgb, domain=(0, 1)),
+        "but the reference gives 0.0, for x=0.0",
+    ),
     "overflow": (lambda: declare("log(1.0 + exp(x))", softplus), "gives inf but the reference gives 100.0, for x=100"),
     "overflow in both": (lambda: declare("log(1.0 + exp(x))", lambda x: np.log(1 + np.exp(x))), "gives inf"),
     "nan far out": (lambda: declare("1.0 - exp(-x) / (1.0 + exp(-x))", lambda x: 1 / (1 + np.exp(-x))), "gives nan"),
-    "hole": (lambda: declare("sin(x) / x", lambda x: np.sinc(x / np.pi)), "gives nan but the reference gives 1.0, for x=0"),
-    "hole in both": (lambda: declare("sin(x) / x", sinc), "kernel gives nan but the results around it tend to 1, for x=0"),
+    "hole": (
+        lambda: declare("sin(x) / x", lambda x: np.sinc(x / np.pi)),
+        "gives nan but the reference gives 1.0, for x=0",
+    ),
+    "hole in both": (
+        lambda: declare("sin(x) / x", sinc),
+        "kernel gives nan but the results around it tend to 1, for x=0",
+    ),
     "hole in the reference": (lambda: declare("x == 0.0 ? 1.0 : sin(x) / x", sinc), "the reference gives nan"),
     "hole at a tie": (lambda: declare("sin(x - y) / (x - y)", lambda x, y: sinc(x - y)), "tend to 1"),
     "cancellation": (
-        lambda: declare("x == 0.0 ? 1.0 : (exp(x) - 1.0) / x", lambda x: np.where(x == 0, 1, np.expm1(x) / x), domain=(-1, 1)),
+        lambda: declare(
+            "x == 0.0 ? 1.0 : (exp(x) - 1.0) / x", lambda x: np.where(x == 0, 1, np.expm1(x) / x), domain=(-1, 1)
+        ),
         "the kernel gives",
     ),
     "at a kink": (lambda: declare("floor(x + 0.5)", lambda x: np.round(x), domain=(0, 1), kinks=[0.5]), r"x=0\.5"),
@@ -141,7 +155,7 @@ WRONG_VALUES = {
     "negative attribute": (lambda: declare("x > 0.0 ? x : abs(slope) * x", leaky), "with slope=-"),
     "forgotten mode": (lambda: declare("mode == 0 ? x : x * x", by_mode), "with mode=2"),
     "flag": (lambda: declare("x", lambda x, *, negate=False: -x if negate else x), "with negate=True"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", WRONG_VALUES)
@@ -153,7 +167,9 @@ def test_a_wrong_value_is_found(name):
 
 WRONG_RULES = {
     "no toe": (
-        lambda: declare(SRGB, srgb, lambda grad, x: srgb_slope(grad, x.clamp_min(0.041)), domain=(0, 1), kinks=[0.04045]),
+        lambda: declare(
+            SRGB, srgb, lambda grad, x: srgb_slope(grad, x.clamp_min(0.041)), domain=(0, 1), kinks=[0.04045]
+        ),
         r"finite differences give 0\.07739",
     ),
     "nan far out": (
@@ -161,26 +177,37 @@ WRONG_RULES = {
         "the gradient is nan but finite differences give 1, for x=",
     ),
     "nan at 0": (
-        lambda: declare("x == 0.0 ? 1.0 : sin(x) / x", lambda x: np.sinc(x / np.pi), lambda grad, x, out: grad * (x.cos() - out) / x),
+        lambda: declare(
+            "x == 0.0 ? 1.0 : sin(x) / x", lambda x: np.sinc(x / np.pi), lambda grad, x, out: grad * (x.cos() - out) / x
+        ),
         "the gradient is nan .* for x=0.0",
     ),
     "wrong at 0": (
         lambda: declare(SOFTPLUS, softplus, lambda grad, x: grad * x.sigmoid() * x.sign().abs()),
         r"the gradient is 0 but finite differences give 0\.5, for x=0\.0",
     ),
-    "wrong far out": (lambda: declare("x * x", lambda x: x * x, lambda grad, x: grad * 2 * x.clamp(-500, 500)), "is -?1000 but"),
+    "wrong far out": (
+        lambda: declare("x * x", lambda x: x * x, lambda grad, x: grad * 2 * x.clamp(-500, 500)),
+        "is -?1000 but",
+    ),
     "negative attribute": (
         lambda: declare("x > 0.0 ? x : slope * x", leaky, lambda grad, out, slope: grad * mg.where(out > 0, 1, slope)),
         "with slope=-",
     ),
-    "one mode": (lambda: declare(BY_MODE, by_mode, lambda grad, x, mode: grad * [1, 2 * x, x.sin()][mode]), "with mode=2"),
+    "one mode": (
+        lambda: declare(BY_MODE, by_mode, lambda grad, x, mode: grad * [1, 2 * x, x.sin()][mode]),
+        "with mode=2",
+    ),
     "one mode, not annotated": (
         lambda: declare("mode == 5.0 ? -x : x", lambda x, *, mode=0: -x if mode == 5 else x, lambda grad: grad),
         "with mode=5",
     ),
     "upstream ignored": (lambda: declare("x * x", lambda x: x * x, lambda x: 2 * x), "the gradient is"),
-    "no rule": (lambda: declare("x * y", lambda x, y: x * y, lambda grad, y: grad * y), "input 'y' has no gradient rule"),
-}  # fmt: skip
+    "no rule": (
+        lambda: declare("x * y", lambda x, y: x * y, lambda grad, y: grad * y),
+        "input 'y' has no gradient rule",
+    ),
+}
 
 
 @pytest.mark.parametrize("name", WRONG_RULES)
