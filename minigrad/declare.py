@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, default_float, float32, int64
+from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, default_float, float16, float32, int64
 from minigrad.core.layout import Dims, Shape, as_dims, broadcast
 from minigrad.core.op import Attrs, Kernel, Op, Rule
 from minigrad.core.registry import register
@@ -176,17 +176,21 @@ class Elementwise(Typed):
             operands, given = self.bind(args, kwargs)
             attrs = {name: self._attribute(name, value) for name, value in given.items()}
         tensors = _if_all_float32(operands) if self.takes_float32 else None
-        return apply(self, tensors or self._promoted(operands), attrs)
+        return apply(self, tensors, attrs) if tensors else self._apply_promoted(operands, attrs)
 
-    def _promoted(self, operands: Sequence[Any]) -> list[Tensor]:
-        """The operands as tensors of the one dtype that the op computes in, apart from the masks."""
+    def _apply_promoted(self, operands: Sequence[Any], attrs: Attrs) -> Tensor:
+        """Run the op in the one dtype that its operands are promoted to, apart from the masks."""
         masks, values = operands[: self.masks], operands[self.masks :]
         for mask in masks:
             found = as_operand(self.name, mask).dtype
             if found != bool_:
                 raise TypeError(f"{self.name}: the condition is {found}: give a bool tensor, such as x > 0")
         dtype = self.computes_in(common_dtype(self.name, values))
-        return as_operands(self.name, operands, [bool_] * len(masks) + [dtype] * len(values))
+        # A number such as 100_000 is not rounded to float16 first. Only a comparison does that, as in PyTorch.
+        is_widened = dtype is float16 and self.returns is None and any(isinstance(x, NUMBERS) for x in values)
+        dtypes = [bool_] * len(masks) + [float32 if is_widened else dtype] * len(values)
+        result = apply(self, as_operands(self.name, operands, dtypes), attrs)
+        return result.to(float16) if is_widened else result
 
     def _attribute(self, name: str, value: Any) -> float:
         kind = self.attribute_types[name]

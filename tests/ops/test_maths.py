@@ -103,3 +103,10 @@ def test_a_list_where_a_tensor_belongs_is_a_type_error(name):
     required = [p for p in parameters.values() if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
     with pytest.raises(TypeError, match=r"list: use minigrad\.tensor"):
         function([1.0, 2.0], *[mg.ones(2)] * (len(required) - 1))
+
+
+def test_a_number_is_not_rounded_to_float16_first(device):
+    x = mg.tensor([50_000.0, 0.1], dtype=mg.float16)
+    assert ((x / 100_000).dtype, (x / 100_000)[0].item()) == (mg.float16, pytest.approx(0.5, rel=1e-3))
+    assert (x * 1e-8)[0].item() == pytest.approx(5e-4, rel=1e-3)
+    assert (x == 0.1).tolist() == [False, True]
