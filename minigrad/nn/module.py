@@ -11,6 +11,7 @@ from typing_extensions import Self
 from minigrad.autograd.modes import no_grad
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
+from minigrad.nn.old_order import move_to_end
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.convert import parse_to
 from minigrad.tape.base import is_tensor
@@ -129,7 +130,7 @@ class Module:
         if name not in attributes or (old_kind is None and kind is None):
             return
         if kind is not old_kind:
-            attributes[name] = attributes.pop(name)
+            move_to_end(self, name)
         vacant = attributes.setdefault("_vacant", {})  # A module from an older pickle lacks it.
         if kind is not None and attributes[name] is None:
             vacant[name] = kind

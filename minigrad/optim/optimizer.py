@@ -12,6 +12,7 @@ from minigrad.autograd.modes import enable_grad, no_grad
 from minigrad.core.value import from_array
 from minigrad.graph.queue import fusing
 from minigrad.optim.kernels import optim_blend
+from minigrad.optim.positions import PER_ELEMENT, mark_order, match_parameters
 from minigrad.optim.watched import Watched, refuse_computed_rate
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tensor import Tensor
@@ -101,6 +102,8 @@ class Optimizer:
         positions = {param: position for position, param in enumerate(self._params())}
         state = {position: self.state[param] for param, position in positions.items() if param in self.state}
         groups = [{**group, "params": [positions[param] for param in group["params"]]} for group in self.param_groups]
+        for saved, group in zip(groups, self.param_groups, strict=True):
+            mark_order(saved, group["params"])
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -114,7 +117,9 @@ class Optimizer:
             if missing := sorted(self.defaults.keys() - group.keys()):
                 raise ValueError(f"load_state_dict: a group lacks {missing}: load what {type(self).__name__} saved")
             self._check_options(group)
-        params = dict(zip([key for group in groups for key in group["params"]], self._params(), strict=True))
+        params: dict[int, Tensor] = {}
+        for saved, group in zip(groups, self.param_groups, strict=True):
+            params |= match_parameters(saved, state_dict["state"], group["params"])
         states = {}
         for key, saved in state_dict["state"].items():
             if key not in params:
@@ -155,17 +160,13 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__}: an optimizer must define step()")
 
 
-# State with these names has a number for each element of its parameter.
-_PER_ELEMENT = ("momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "square_avg", "grad_avg")
-
-
 def _restored(name: str, saved: Any, param: Tensor) -> Any:
     """A copy of an entry of a saved state, with its tensors where `param` is."""
     if isinstance(saved, (list, tuple)):
         return type(saved)(_restored(name, item, param) for item in saved)
     if not is_tensor(saved) or name == "step":
         return copy.deepcopy(saved)
-    if name in _PER_ELEMENT and saved.shape != param.shape:
+    if name in PER_ELEMENT and saved.shape != param.shape:
         raise ValueError(f"load_state_dict: {name} has shape {saved.shape}, but its parameter has shape {param.shape}")
     return saved.detach().to(param.device, param.dtype if saved.is_floating_point() else None, copy=True)
 
