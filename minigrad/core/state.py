@@ -37,7 +37,7 @@ class State(threading.local):
     grad_enabled = True
     detect_anomaly = False
     in_float64 = False  # Gradient checks run the user's float32 code in float64.
-    on_module_call: Callable[[Any], None] | None = None  # They also note each module, to leave it as it was.
+    before_change: Callable[[Any], None] | None = None  # Tells them of a module that is called, or a tensor written.
     strict = False  # check_op has shaders check their indices, and new buffers filled with NaN.
     queue: Queue | None = None  # Where kernels wait, while they are deferred.
     trace: Trace | None = None  # What notes the rest, while a function is captured for a replay or an export.

@@ -53,8 +53,8 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` between the hooks."""
         self._require_init()
-        if state.on_module_call is not None:
-            state.on_module_call(self)
+        if state.before_change is not None:
+            state.before_change(self)
         for hook in tuple(self._before_forward.values()):
             changed = hook(self, args)
             if changed is not None:

@@ -13,7 +13,7 @@ from minigrad.core.op import Attrs, Op
 from minigrad.core.registry import get_op
 from minigrad.core.state import Override, flush
 from minigrad.declare import Shader
-from minigrad.testing.cases import Case, cases_for
+from minigrad.testing.cases import Case, cases_for, longer_case
 from minigrad.testing.coverage import Checked, describe
 from minigrad.testing.derivatives import check_derivatives, differentiable_inputs
 from minigrad.testing.values import check_values
@@ -41,6 +41,8 @@ def _check(op: Op, inputs: Sequence[Any], attrs: Attrs, device: str, with_deriva
     with Override(device=device, cpu_handoff=0, queue=None), np.errstate(all="ignore"):
         cases = cases_for(op, inputs, attrs)
         _check_all_values(op, cases, device)
+        if inputs and isinstance(op, Shader):
+            cases += _try_longer_inputs(op, cases[0])
         orders, words = _check_all_derivatives(op, cases) if with_derivatives else (0, "not checked")
         checked = Checked(orders)
         checked.coverage = describe(op, device, cases, words)
@@ -60,14 +62,30 @@ def _check_all_values(op: Op, cases: list[Case], device: str) -> None:
 
 
 @Override(strict=True)
+def _try_longer_inputs(op: Op, case: Case) -> list[Case]:
+    """One size can hide a missing guard. A shader may be meant for that size alone, so a fault is only a warning."""
+    longer = longer_case(op, case)
+    if longer is None:
+        return []
+    try:
+        check_values(op, longer)
+    except (AssertionError, TypeError) as error:
+        advice = "If the op is not meant for other sizes, make its shape rule refuse them."
+        warnings.warn(f"check_op: on longer inputs, {error}\n{advice}", RuntimeWarning, stacklevel=5)
+        return []
+    return [longer]
+
+
+@Override(strict=True)
 def _check_all_derivatives(op: Op, cases: list[Case]) -> tuple[int, str]:
     """The number of orders, and what to say of them."""
     outcomes = []
     checked: set[str] = set()
     for case in cases:
-        if names := differentiable_inputs(op, case):
+        if case.orders and (names := differentiable_inputs(op, case)):
             checked.update(names)
-            outcomes.append(check_derivatives(op, case, names))
+            orders, is_decided = check_derivatives(op, case, names)
+            outcomes.append((orders, is_decided or case.orders == 1))  # Those are odd rows, such as all zeros.
     orders = min((orders for orders, _ in outcomes), default=0)
     if not orders:
         return 0, "none checked" if op.rules else "none, since the op has no rules"

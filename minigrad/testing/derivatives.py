@@ -6,25 +6,25 @@ import functools
 
 import numpy as np
 
-from minigrad.autograd.checks.comparison import (
+from minigrad.autograd.checks.comparison import Comparison, GradientError
+from minigrad.autograd.checks.differences import STEPS, Line, judge
+from minigrad.autograd.checks.evidence import Evidence, random_upstream
+from minigrad.autograd.checks.rounding import HUGE, TO_FLOAT64, magnitudes, typical
+from minigrad.autograd.checks.subject import Subject, numbered
+from minigrad.autograd.checks.tolerances import (
     CANCELLATION,
     KERNEL_RTOL,
     RULE_RTOL,
     SCATTERS,
-    Comparison,
-    GradientError,
+    UNSEEN_IN_FLOAT32,
     differs,
 )
-from minigrad.autograd.checks.differences import STEPS, Line, judge
-from minigrad.autograd.checks.evidence import Evidence, random_upstream
-from minigrad.autograd.checks.rounding import ERROR, HUGE, TO_FLOAT64, magnitudes, typical
-from minigrad.autograd.checks.subject import Subject, numbered
 from minigrad.core.dtypes import Array, float32
 from minigrad.core.op import Op
-from minigrad.declare import Elementwise
 from minigrad.ops.creation import tensor
 from minigrad.tensor import Tensor
 from minigrad.testing.cases import Case
+from minigrad.testing.domain import TINY
 from minigrad.testing.failures import failure, inputs_at
 from minigrad.testing.running import results_of
 
@@ -48,10 +48,8 @@ def differentiable_inputs(op: Op, case: Case) -> list[str]:
 
 def check_derivatives(op: Op, case: Case, names: list[str]) -> tuple[int, bool]:
     """Raise AssertionError for a wrong derivative. Give the number of orders, and whether all was decided."""
-    if case.is_ordinary is not None and not isinstance(op, Elementwise):
-        return 2, True  # Rows of such different sizes are for the values alone.
     is_decided = True
-    for order in (1, 2):
+    for order in range(1, case.orders + 1):
         try:
             subject = _subject(op, case, names)
             outputs = {name: y for name, y in subject.example_outputs().items() if y.requires_grad}
@@ -95,18 +93,21 @@ class _Sweep:
         self._op, self._case, self._evidence, self._order = op, case, evidence, order
         self._is_ordinary = case.is_ordinary
         self._weights = evidence.weights[:-1].reshape(-1, len(evidence.names), len(case.is_ordinary))
-        self._rooms = {
-            f"input {name!r}": domain.room(x)
-            for name, (x, domain) in zip(op.inputs, case.drawn(), strict=True)
-            if x.dtype == float32
-        }
-        results = evidence.outputs.exact.reshape(len(evidence.names), -1)
-        self._is_judged = (np.abs(results) < HUGE).all(axis=0) & (np.min([*self._rooms.values()], axis=0) > 0)
-        if any(value == 0 != op.defaults.get(name) for name, value in case.attrs.items()):
-            # The textbook rule for x ** n has no value at 0 ** 0.
-            self._is_judged &= np.all([x != 0 for x in case.arrays if x.dtype == float32], axis=0)
-        if order == 2:  # At the extremes, 0 * inf in a branch not taken is common and does little harm.
-            self._is_judged &= case.is_ordinary
+        self._domains = {f"input {name!r}": domain for name, domain in zip(op.inputs, case.domains, strict=True)}
+
+        floats = [(x, domain) for x, domain in case.drawn() if x.dtype == float32]
+        zeros = sum(x == 0 for x, _ in floats)
+        in_reach = (np.abs(evidence.outputs.exact.reshape(len(evidence.names), -1)) < HUGE).all(axis=0)
+        for x, domain in floats:
+            in_reach &= (domain.room(x) > 0) | domain.is_kink(x)
+            in_reach &= (x == 0) | (np.abs(x) >= np.float32(TINY))
+        if any(value == 0 and op.defaults.get(name) != 0 for name, value in case.attrs.items()):
+            in_reach &= zeros == 0  # The textbook rule for x ** n has no value at 0 ** 0.
+        if order == 2:  # At the extremes, 0 * inf in a branch that is not taken is common, and does little harm.
+            in_reach &= case.is_ordinary
+        # On a kink any slope will do, but not NaN. An origin, such as that of hypot, has no slopes to choose from.
+        self._is_judged = in_reach & ~np.any([domain.is_kink(x) for x, domain in floats], axis=0)
+        self._needs_a_number = in_reach & (zeros < 2)
 
     def check(self, name: str) -> bool:
         """Raise for a wrong gradient of one input, and tell whether finite differences decided at most points."""
@@ -118,11 +119,12 @@ class _Sweep:
         tolerance = RULE_RTOL * magnitudes(exact) + floor + rounding
         sharp_enough = np.where(self._is_judged & (tolerance > 0), tolerance, np.inf)
         verdict = judge(self._line(name), exact, tolerance, sharp_enough)
-        self._refuse(name, verdict.is_wrong, exact, verdict.slope)
+        self._refuse(name, verdict.is_wrong & self._is_judged, exact, verdict.slope)
+        self._refuse(name, verdict.has_sides & np.isnan(real) & self._needs_a_number, real, verdict.slope)
 
-        unseen = 2 * ERROR * min(typical(self._evidence.outputs.exact), 1)
+        unseen = UNSEEN_IN_FLOAT32 * min(typical(self._evidence.outputs.exact), 1)
         tolerance = KERNEL_RTOL * magnitudes(exact) + floor + SCATTERS * scatter + unseen
-        self._refuse(name, (np.abs(exact) < HUGE) & differs(real, exact, tolerance), real, exact)
+        self._refuse(name, differs(real, exact, tolerance) & (np.abs(exact) < HUGE) & self._is_judged, real, exact)
 
         is_decided = verdict.error <= np.maximum(floor, 0.01 * magnitudes(exact))
         is_decided |= (exact == 0) & np.isfinite(verdict.error)
@@ -131,7 +133,8 @@ class _Sweep:
 
     def _line(self, name: str) -> Line:
         start = self._evidence.subject.start[name]
-        room = self._rooms.get(name, np.inf)
+        domain = self._domains.get(name)  # An upstream gradient has none.
+        room = np.inf if domain is None else np.where(domain.is_kink(start), np.inf, domain.room(start))
         steps = [step * np.maximum(np.abs(start), 1) for step in STEPS] + [1e-4 * np.abs(start), 1e-6 * np.abs(start)]
         steps = [np.minimum(step, share * room) for step, share in zip(steps, _SHARES_OF_ROOM, strict=True)]
         noise = TO_FLOAT64 * np.abs(self._weighted(self._evidence.outputs.scatter))
@@ -146,7 +149,7 @@ class _Sweep:
         return np.asarray(np.where(self._weights == 0, 0, terms).sum(axis=1))
 
     def _refuse(self, name: str, is_wrong: Array, got: Array, expected: Array) -> None:
-        for probe, point in np.argwhere(is_wrong & self._is_judged)[:1]:
+        for probe, point in np.argwhere(is_wrong)[:1]:
             weight = self._weights[probe, :, point].sum()
             ours, theirs = got[probe, point] / weight + 0, expected[probe, point] / weight + 0
             numbers = f"the gradient is {ours:.7g} but finite differences give {theirs:.7g}"

@@ -13,8 +13,9 @@ from minigrad.core.dtypes import Array, float32
 from minigrad.core.op import Op
 
 USUAL = (-3.0, 3.0)
-# Tiny to large, three to a decade. Beyond these, x * x * x overflows or vanishes in formulas that nobody calls wrong.
-SIZES = np.geomspace(1e-10, 1e6, 49)
+# Beyond these, a power of x overflows or vanishes in rules that nobody calls wrong.
+TINY, LARGE = 1e-10, 1e6
+_SIZES = np.array([1e-30, 1e-20, *np.geomspace(TINY, LARGE, 49), 0.5, 2, 3])  # Three to a decade, and round numbers.
 
 
 def declared_range(op: Op, name: str) -> tuple[float, float] | None:
@@ -62,13 +63,17 @@ class Domain(NamedTuple):
     def extreme(self) -> Array:
         """Zero, tiny and large numbers, the edges, and numbers close to those on both sides."""
         near_edges = np.outer(self.edges, [1 - 1e-2, 1 - 1e-4, 1, 1 + 1e-4, 1 + 1e-2]).ravel()
-        numbers = np.unique(np.concatenate([[0], SIZES, -SIZES, near_edges]).astype(float32))
+        numbers = np.unique(np.concatenate([[0], _SIZES, -_SIZES, near_edges]).astype(float32))
         return numbers[self.holds(numbers)]
 
     def holds(self, numbers: Array) -> Array:
         """Where the numbers are in the range."""
         exact = numbers.astype(float)
         return (self.low <= exact) & (exact <= self.high)
+
+    def is_kink(self, numbers: Array) -> Array:
+        """Where a number is on a kink that is not also an end."""
+        return np.isin(numbers, np.array([kink for kink in self.kinks if self.low < kink < self.high], float32))
 
     def room(self, numbers: Array) -> Array:
         """How far each number can move before it meets an edge. The float32 nearest to an edge is on it."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.core.op import Op
 from minigrad.core.state import state
-from minigrad.declare import Elementwise
+from minigrad.declare import Elementwise, Shader
 from minigrad.testing.cases import Case
 
 
@@ -20,7 +20,9 @@ def failure(op: Op, case: Case, numbers: str, place: str, advice: str = "") -> A
         advice,
     ]
     if case.is_ordinary is not None:
-        lines.append("If the op is not meant for such numbers, give it a domain for its inputs or attributes.")
+        lines.append("If the op is not meant for such numbers, say so in its `domain` or its `kinks`.")
+    elif case.domains and isinstance(op, Shader) and case.orders:
+        lines.append("If the op is not meant for these attributes, pass the ones to check it with.")
     return AssertionError("\n".join(filter(None, lines)))
 
 

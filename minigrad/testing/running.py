@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minigrad.core.dtypes import Array, float64
 from minigrad.core.op import Attrs, Op
 from minigrad.core.state import Override
@@ -26,3 +28,11 @@ def run_kernel(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Array]:
 def run_reference(op: Op, arrays: Sequence[Array], attrs: Attrs) -> list[Array]:
     """The results of the op's NumPy body, in float64."""
     return run_kernel(op, [tensor(x.astype(float64) if x.dtype.kind == "f" else x) for x in arrays], attrs)
+
+
+def accepts(op: Op, arrays: Sequence[Array], attrs: Attrs) -> bool:
+    """Whether the shape rule and the reference take these arguments, and give some number for them."""
+    try:
+        return any(np.isfinite(result).any() for result in run_reference(op, arrays, attrs))
+    except Exception:
+        return False

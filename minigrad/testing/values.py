@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from minigrad.autograd.checks.comparison import differs
 from minigrad.autograd.checks.rounding import HUGE, SMALLEST_NORMAL, magnitudes, typical
+from minigrad.autograd.checks.tolerances import differs
 from minigrad.core.dtypes import Array, float32
 from minigrad.core.op import Op
 from minigrad.declare import Elementwise, Shader
@@ -28,7 +28,7 @@ def check_values(op: Op, case: Case) -> None:
     for position, (got, expected) in enumerate(zip(results, references, strict=True)):
         is_wrong = _wrong_floats(op, case, got, expected) if got.dtype.kind == "f" else got != expected
         if case.domains and is_wrong.any():
-            is_wrong &= ~_is_rounding(op, case, got, expected)
+            is_wrong &= ~_is_rounding(op, case, position, got, expected)
         for index in _most_telling(is_wrong, case):
             numbers = f"the kernel gives {got[index]!s} but the reference gives {expected[index].astype(got.dtype)!s}"
             element = f"index {index}" + (f" of result {position}" if op.returns_tuple else "")
@@ -62,21 +62,23 @@ def _tolerance(case: Case, expected: Array) -> Array:
 def _wrong_floats(op: Op, case: Case, got: Array, expected: Array) -> Array:
     is_wrong = differs(got, expected, _tolerance(case, expected))
     is_wrong &= ~(np.isinf(got) & (np.sign(got) * expected > HUGE))
-    if case.is_ordinary is not None:  # A sweep also goes where the op has no value, or where its reference overflows.
-        is_wrong &= np.isfinite(expected)
+    if case.domains and (case.is_ordinary is not None or isinstance(op, Shader)):
+        is_wrong &= np.isfinite(expected)  # There the op may have no value, or its reference may overflow.
     return is_wrong
 
 
-def _is_rounding(op: Op, case: Case, got: Array, expected: Array) -> Array:
+def _is_rounding(op: Op, case: Case, position: int, got: Array, expected: Array) -> Array:
     """Where the reference moves as far when its inputs change in their last bits, as sin(3 * x) does at a million."""
     rng = np.random.default_rng(0)
     runs = []
     for low, high in [(1, 1), (-1, -1), *[(-1, 1)] * 6]:  # All up, all down, and at random.
         arrays = [_nudged(x, domain, rng.uniform(low, high, x.shape)) for x, domain in case.drawn()]
-        runs.append(run_reference(op, arrays, case.attrs)[0])
+        runs.append(run_reference(op, arrays, case.attrs)[position])
     if got.dtype.kind != "f":
         return np.asarray((np.array(runs) == got).any(axis=0))
     moves = magnitudes(np.array(runs) - expected).max(axis=0)
+    if isinstance(op, Elementwise):  # Terms as large as an input may cancel, as in x + sqrt(x * x + 4).
+        moves = moves + _LAST_BITS / 4 * sum(np.abs(x) for x in case.arrays if x.dtype == float32)
     return ~differs(got, expected, _tolerance(case, expected) + 2 * moves)
 
 

@@ -200,12 +200,15 @@ def _right_only_once(ctx, x, grad):
 @both_checks
 @pytest.mark.parametrize("make", [_noise, _never_cleared, lambda: _right_only_once])
 def test_a_backward_pass_that_does_not_repeat_is_caught(device, check, make):
-    with pytest.raises(RuntimeError, match="the same backward pass, run again, gives"):
+    with pytest.raises(RuntimeError, match="the same backward pass, run again"):
         check(with_backward(make()), mg.randn(5, requires_grad=True))
 
 
 @pytest.mark.parametrize("shape", [(), (4,)])
-@pytest.mark.parametrize("upstream", [mg.abs, mg.relu, mg.ones_like, mg.sign, lambda grad: -grad.abs()])
+@pytest.mark.parametrize(
+    "upstream",
+    [mg.abs, mg.relu, mg.ones_like, mg.sign, lambda g: -g.abs(), lambda g: g.clamp(-3, 3), lambda g: g * g / g],
+)
 def test_a_rule_must_be_linear_in_its_upstream_gradient(shape, upstream):
     square = with_backward(lambda ctx, x, grad: 2 * x * upstream(grad))
     assert not gradcheck(square, mg.randn(shape, requires_grad=True), raise_exception=False)
@@ -228,6 +231,7 @@ WELL_HIDDEN = {
     "beside a far steeper one": ((3,), 0.99, lambda x, skew: (1e15 * x, skew(x).square())),
     "in one tensor with it": ((3,), 0.99, lambda x, skew: mg.cat([1e9 * x, skew(x).square()])),
     "beside a steep element": ((2,), 0.99, lambda x, skew: 5000 * x[0] + skew(x)[1]),
+    "lost beside a far steeper element": ((2,), 0, lambda x, skew: 1e9 * x[0] + skew(x)[1]),
     "beside a large offset": ((3,), 0.99, lambda x, skew: skew(x).sin() + 1e6),
     "among many outputs": ((40,), _one_in, lambda x, skew: skew(x).exp().unbind()),
     "in a dict": ((3,), 0.99, lambda x, skew: (x.sin(), {"loss": [skew(x).sum()]})),
@@ -322,7 +326,13 @@ def test_cancellation_and_outputs_off_the_tape_are_no_failure(check, function):
 
 @pytest.mark.parametrize(
     ("function", "at"),
-    [(mg.log, [1e-9, 1e-20, 5.0]), (mg.relu, [1e-7, -1e-7, 3e-5]), (mg.sin, [1e6, 3.0]), (mg.exp, [1e-30, 0.0])],
+    [
+        (mg.log, [1e-9, 1e-20, 5.0]),
+        (mg.log, [1e-9, 1.0]),
+        (mg.relu, [1e-7, -1e-10, 3e-5]),
+        (mg.sin, [1e6, 3.0]),
+        (mg.exp, [1e-30, 0.0]),
+    ],
 )
 def test_the_step_suits_the_input(function, at):
     x = mg.tensor(at, requires_grad=True)
@@ -384,6 +394,8 @@ class Counting(nn.Module):
         lambda model, x: gradcheck(model, x),
         lambda model, x: gradcheck(model, x.requires_grad_()),
         lambda model, x: gradcheck(model.forward, x),
+        lambda model, x: gradcheck(functools.partial(model), x),
+        lambda model, x: gradcheck(lambda models, x: models[0](x), ([model], x)),
         lambda model, x: gradcheck(mg.compile(model), x),
         lambda model, x: gradcheck(lambda model, x: model(x).sum(), (model, x)),
         lambda model, x: gradgradcheck(model, x),
@@ -415,6 +427,54 @@ def test_a_module_is_left_as_it_was(device, factor, wrap):
         return [(x.tolist(), x.dtype, x.device) for x in tensors]
 
     assert contents(model) == contents(twin)
+
+
+def test_state_outside_a_module_is_left_as_it_was(device):
+    mean, variance, layer = mg.zeros(3), mg.ones(3), nn.BatchNorm1d(3)
+    holder = nn.Identity()
+    holder.history = []
+
+    def function(x):
+        y = holder(layer.forward(x))
+        holder.history.append(y)
+        return F.batch_norm(y + x, mean, variance, training=True)
+
+    assert gradcheck(function, mg.randn(4, 3, requires_grad=True))
+    assert (mean.tolist(), variance.tolist()) == ([0] * 3, [1] * 3)
+    assert (layer.num_batches_tracked.item(), holder.history) == (0, [])
+
+
+def test_a_function_that_saves_outside_its_context_is_caught():
+    class Exp(Function):
+        @staticmethod
+        def forward(ctx, x):
+            Exp.result = x.exp()
+            return Exp.result.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * Exp.result
+
+    with pytest.raises(RuntimeError, match="after a call on other inputs"):
+        gradcheck(Exp.apply, mg.randn(3, requires_grad=True))
+
+
+def test_a_random_function_is_named_as_such():
+    generator = mg.Generator().manual_seed(0)
+    with pytest.raises(RuntimeError, match="seed its randomness"):
+        gradcheck(lambda x: x * mg.randn(2, generator=generator), mg.ones(2, requires_grad=True))
+
+
+def test_a_confident_classifier_passes(device):
+    logits = mg.tensor([[10.0, 0, -3]], requires_grad=True)
+    assert gradcheck(lambda x: F.cross_entropy(x, mg.tensor([0])), logits)
+
+
+def test_a_wrong_shader_behind_a_vanishing_gradient_is_no_plain_pass(own_registry):
+    op, slope = mg.elementwise(glsl="x")(lambda x: x), mg.elementwise(glsl="1.05 * dy")(lambda dy: dy)
+    op.gradient("x")(lambda grad: slope(grad))
+    with pytest.warns(RuntimeWarning, match="so small that rounding may be the cause"):
+        gradcheck(lambda x: _sigmoids(op(x), 12), mg.randn(3, requires_grad=True))
 
 
 def test_the_padding_row_of_an_embedding_is_no_failure():

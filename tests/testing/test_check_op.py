@@ -94,6 +94,23 @@ RIGHT = {
     ),
     "entropy": lambda: declare("-x * log(x)", lambda x: -x * np.log(x), lambda grad, x: -grad * (x.log() + 1)),
     "modes": lambda: declare(BY_MODE, by_mode, by_mode_slope),
+    "modes with another last branch": lambda: declare(
+        "mode == 1 ? x * x : x",
+        lambda x, *, mode=0: x if mode == 0 else x * x,
+        lambda grad, x, mode: grad * (2 * x if mode else 1),
+    ),
+    "undeclared kinks": lambda: declare(
+        "clamp(x, 0.0, 1.0)", lambda x: np.clip(x, 0, 1), lambda grad, x: grad * (x > 0) * (x < 1)
+    ),
+    "triangle wave": lambda: declare(
+        "abs(fract(x) - 0.5)", lambda x: np.abs(x % 1 - 0.5), lambda grad, x: grad * (x % 1 - 0.5).sign()
+    ),
+    "squareplus": lambda: declare(
+        "x + sqrt(x * x + 4.0)", lambda x: x + np.sqrt(x * x + 4), lambda grad, x, out: grad * out / (x * x + 4).sqrt()
+    ),
+    "a count": lambda: declare(
+        "x * float(1 << int(bits))", lambda x, *, bits=8: x * 2**bits, lambda grad, bits: grad * 2**bits
+    ),
 }
 
 
@@ -154,6 +171,13 @@ WRONG_VALUES = {
     "large attribute": (lambda: declare("max(x, slope * x)", leaky), "with slope=2.0"),
     "negative attribute": (lambda: declare("x > 0.0 ? x : abs(slope) * x", leaky), "with slope=-"),
     "forgotten mode": (lambda: declare("mode == 0 ? x : x * x", by_mode), "with mode=2"),
+    "a mode of the shader alone": (lambda: declare("mode == 2.0 ? -x : x", lambda x, *, mode=0: x), "with mode=2"),
+    "far end of an attribute": (
+        lambda: declare("x * min(a, 60.0)", lambda x, *, a=1.0: x * a, domain={"a": (0, 100)}),
+        "with a=95",
+    ),
+    "underflow": (lambda: declare("x == 0.0 ? 0.0 : x / sqrt(x * x)", lambda x: np.sign(x)), "for x=-?1e-[23]0"),
+    "both large": (lambda: declare("min(x, y) > 10.0 ? 0.0 : x + y", lambda x, y: x + y), "the kernel gives 0.0"),
     "flag": (lambda: declare("x", lambda x, *, negate=False: -x if negate else x), "with negate=True"),
 }
 
@@ -201,6 +225,18 @@ WRONG_RULES = {
     "one mode, not annotated": (
         lambda: declare("mode == 5.0 ? -x : x", lambda x, *, mode=0: -x if mode == 5 else x, lambda grad: grad),
         "with mode=5",
+    ),
+    "a mode that only the rule tells apart": (
+        lambda: declare(
+            "mode == 1.0 ? -x : x",
+            lambda x, *, mode=0: -x if mode == 1 else x,
+            lambda grad, mode: -grad if mode else grad,
+        ),
+        "with mode=2",
+    ),
+    "nan on a kink": (
+        lambda: declare("abs(x)", lambda x: np.abs(x), lambda grad, x, out: grad * x / out, kinks=[0]),
+        "the gradient is nan .* for x=0.0",
     ),
     "upstream ignored": (lambda: declare("x * x", lambda x: x * x, lambda x: 2 * x), "the gradient is"),
     "no rule": (
@@ -255,7 +291,7 @@ def test_it_keeps_to_the_domain_of_inputs_and_attributes(device):
 
     cusp.gradient("x")(lambda grad, x, k: grad * ((x - 1).sign() * (x - 1).abs().rsqrt() / 2 + k / x))
     assert check_op(cusp) == 2
-    assert (min(seen), powers) == (0, {1, 0.75})
+    assert (min(seen), min(powers), max(powers)) == (0, 0.5, 1)
     assert max(seen) > 1e5
 
 
@@ -281,13 +317,11 @@ def test_an_input_may_have_no_rule_on_purpose():
 def test_the_result_is_a_number_that_tells_what_was_covered():
     checked = check_op(declare(BY_MODE, by_mode, by_mode_slope, kinks=[0.5]))
     assert (checked, str(checked), checked + 1) == (2, "2", 3)
-    assert checked.coverage.splitlines()[1:] == [
-        "  values: packed and scalar shaders against the reference in float64",
-        "  shapes: (1137,); (7,); (0,); (); (3, 8); (2, 1, 3)",
-        "  x: 1,174 float32 values from -1000000 to 1000000, with 0, as small as 1e-10, at and around the kinks [0.5]",
-        "  mode: 0, 1, 2",
-        "  derivatives: first and second, by x",
-    ]
+    values, shapes, inputs, attributes, derivatives = map(str.strip, checked.coverage.splitlines()[1:])
+    assert values == "values: packed and scalar shaders against the reference in float64"
+    assert shapes.endswith("(7,); (0,); (); (3, 8); (2, 1, 3)")
+    assert inputs.endswith("from -1000000 to 1000000, with 0, as small as 1e-30, at and around the kinks [0.5]")
+    assert (attributes, derivatives) == ("mode: 0, 1, 2", "derivatives: first and second, by x")
 
 
 def reduction(reference, rule=None, **glsl):
@@ -324,11 +358,33 @@ def reduction(reference, rule=None, **glsl):
             ),
             "the gradient is nan",
         ),
+        (
+            lambda: reduction(
+                lambda x, *, dim: (x * x).sum(dim),
+                lambda grad, x: grad * 2 * x.clamp(-10, 10),
+                identity="0.0",
+                each="x * x",
+                combine="a + b",
+            ),
+            "the gradient is 20 but",
+        ),
     ],
 )
 def test_a_reduction_is_tried_on_zeros_and_large_numbers(make, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_op(make())
+
+
+def test_a_reduction_need_have_no_value_at_the_end_of_its_domain():
+    entropy = reduction(
+        lambda x, *, dim: (-x * np.log(x)).sum(dim),
+        lambda grad, x: -grad * (x.log() + 1),
+        identity="0.0",
+        each="-x * log(x)",
+        combine="a + b",
+        domain=(0, 1),
+    )
+    assert check_op(entropy) == 2
 
 
 def copying_shader(body, access="readonly"):
@@ -370,6 +426,12 @@ def test_a_whole_shader_is_held_to_its_buffers(tuning, body, complaint):
     check_op(copying_shader(SOUND), inputs)  # This leaves the right answer in the pool.
     with pytest.raises(AssertionError, match=complaint):
         check_op(copying_shader(body), inputs)
+
+
+def test_a_size_that_hides_a_missing_guard_gives_a_warning():
+    with pytest.warns(RuntimeWarning, match=r"on longer inputs, scale: its shader uses \w+\[263\]") as caught:
+        check_op(copying_shader("result[i] = gain * x[i];"), np.linspace(0, 1, 16))
+    assert caught[0].filename == __file__
 
 
 def test_a_shader_that_writes_to_its_input_is_found():

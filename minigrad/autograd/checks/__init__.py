@@ -1,7 +1,18 @@
-"""`gradcheck` and `gradgradcheck`: gradients as they really run, against finite differences in float64."""
+"""`gradcheck` and `gradgradcheck`: gradients as they really run, against finite differences in float64.
+
+Read the files in this order:
+
+    subject.py      the function, which can be run on other numbers. snapshot.py undoes what each run changes
+    rounding.py     simulated rounding, whose *scatter* shows how much of a float32 number can be trusted
+    evidence.py     the gradients of some *probes*, which are randomly weighted sums of the outputs
+    comparison.py   the steps of the check, with their tolerances in tolerances.py
+    search.py       finding one wrong element among many
+    differences.py  finite differences that know their own error
+"""
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +22,7 @@ import numpy as np
 from minigrad.autograd.checks.comparison import Comparison, GradientError
 from minigrad.autograd.checks.evidence import Evidence, random_upstream
 from minigrad.autograd.checks.snapshot import is_module
-from minigrad.autograd.checks.subject import Subject, numbered
+from minigrad.autograd.checks.subject import Subject, leaves, numbered
 from minigrad.core.dtypes import Array
 from minigrad.tape.backward import as_tuple
 from minigrad.tape.base import is_tensor
@@ -80,13 +91,13 @@ def _check(
 
 
 def _subject(op: str, func: Callable[..., Any], inputs: Any) -> Subject:
-    """The function on its inputs. It is a module's if it is one, a method of one, or gets one as an argument."""
+    """The function on its inputs. It is a module's if it is one, is a method of one, or gets one as an argument."""
     arguments = (inputs,) if is_module(inputs) or isinstance(inputs, dict) else as_tuple(inputs)
     tensors = numbered(arguments, "input")
-    owners: dict[str, Any] = {"": getattr(func, "__self__", func)} | {
-        f" of input {n}": x for n, x in enumerate(arguments)
-    }
-    modules = {suffix: owner for suffix, owner in owners.items() if is_module(owner)}
+    own = func.func if isinstance(func, functools.partial) else func
+    owners = {"": getattr(own, "__self__", own)}
+    owners |= {f" of {name}": x for n, argument in enumerate(arguments) for name, x in leaves(argument, f"input {n}")}
+    modules: dict[str, Any] = {suffix: owner for suffix, owner in owners.items() if is_module(owner)}
     for suffix, module in modules.items():
         tensors |= {f"parameter {name!r}{suffix}": x for name, x in module.named_parameters() if x.is_floating_point()}
     if not any(x.requires_grad for x in tensors.values()):
@@ -123,8 +134,7 @@ def _by_output(grad_outputs: Sequence[Any], outputs: dict[str, Tensor]) -> dict[
 
 def _padding(subject: Subject) -> dict[str, Array]:
     """The padding row of each embedding, whose gradient is 0 on purpose."""
-    layers = [layer for module in subject.modules for layer in module.modules()]
-    rows = {id(layer.weight): layer.padding_idx for layer in layers if _has_padding_row(layer)}
+    rows = {id(layer.weight): layer.padding_idx for layer in subject.called_modules if _has_padding_row(layer)}
     masks = {}
     for name, x in subject.checked.items():
         if id(x) in rows:

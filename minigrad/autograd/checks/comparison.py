@@ -1,4 +1,4 @@
-"""Comparison: the steps of a gradient check, and what each of them tolerates.
+"""Comparison: the steps of a gradient check.
 
 Finite differences judge the rules, which run in float64 for that. The float64 gradients then judge the real ones.
 """
@@ -9,17 +9,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from minigrad.autograd.checks import tolerances
 from minigrad.autograd.checks.differences import STEPS
-from minigrad.autograd.checks.evidence import Evidence, Measured
-from minigrad.autograd.checks.rounding import ERROR, HUGE, TO_FLOAT64, magnitudes
+from minigrad.autograd.checks.evidence import Evidence
+from minigrad.autograd.checks.rounding import HUGE
 from minigrad.autograd.checks.search import Search
+from minigrad.autograd.checks.tolerances import (
+    CANCELLATION,
+    KERNEL_RTOL,
+    RULE_RTOL,
+    UNSEEN_IN_FLOAT32,
+    differs,
+    largest,
+)
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import Shape
 
-RULE_RTOL = 2e-4  # A rule may have a constant of four or five digits.
-KERNEL_RTOL = 5e-4
-CANCELLATION = 2e-5  # The error that terms which cancel may leave, as a fraction of the largest gradient.
-SCATTERS = 4  # How many times the scatter of a few simulated runs a real run may be off.
+_NOTICEABLE = 0.015  # A share of the largest gradient. An error below it that rounding may explain gives no warning.
 
 
 class GradientError(RuntimeError):
@@ -55,6 +61,7 @@ class Comparison:
         self._subject = evidence.subject
         self._eps = eps
         self._atol = atol
+        self._probe_atol = atol * largest(evidence.weights)
         self._rule_rtol = rtol or RULE_RTOL
         self._kernel_rtol = max(rtol, KERNEL_RTOL)
         self._skipped = skipped or {}
@@ -83,40 +90,50 @@ class Comparison:
                 raise self._wrong(name, probe, position, real[probe, position], "float64 gives", exact[probe, position])
 
     def compare_passes(self) -> None:
-        """A second backward pass must give the same, as one that reads stale or random memory does not."""
-        again = self._evidence.real_gradients(passes=2)
+        """A backward pass must depend on its own forward pass and its upstream gradient, and on nothing else."""
+        first, second = self._evidence.outputs.real, self._evidence.outputs_again
+        for position in np.flatnonzero(differs(second, first, self._atol + tolerances.for_repeat(first)))[:1]:
+            numbers = f"the result is {first[position]:.7g} but the same call, made again, gives {second[position]:.7g}"
+            raise mismatch(f"{numbers}: seed its randomness inside the function", self._output_place(position))
+
+        again, later, for_zeros = self._evidence.further_passes()
+        repeats = {
+            "the same backward pass, run again, gives": again,
+            "the same backward pass, run again on its tape after a call on other inputs, gives": later,
+        }
         for name in self._subject.checked:
-            first, second = self._evidence.gradients(name).real, again[:, self._evidence.columns(name)]
-            # The scatter is no guide here: such a pass makes it as large as the gradient.
-            tolerance = self._atol + KERNEL_RTOL * magnitudes(first) + CANCELLATION * _largest(first)
-            for probe, position in np.argwhere(differs(second, first, tolerance))[:1]:
-                one, other = first[probe, position], second[probe, position]
-                raise self._wrong(name, probe, position, one, "the same backward pass, run again, gives", other)
+            real, columns = self._evidence.gradients(name).real, self._evidence.columns(name)
+            tolerance = self._probe_atol + tolerances.for_repeat(real)
+            for source, rows in repeats.items():
+                repeat = rows[:, columns]
+                for probe, position in np.argwhere(differs(repeat, real, tolerance))[:1]:
+                    raise self._wrong(name, probe, position, real[probe, position], source, repeat[probe, position])
+            zeros = for_zeros[0, columns]
+            is_off = np.isfinite(real).all(axis=0) & ~(np.abs(zeros) <= self._atol)
+            for position in np.flatnonzero(is_off)[:1]:
+                numbers = f"the gradient is {zeros[position]:.7g} but an upstream gradient of 0 must give 0"
+                raise mismatch(numbers, self._input_place(name, position))
 
     def _compare_outputs(self) -> None:
         """The differences are taken in float64, so they say nothing of a function that is another one there."""
         real, exact, _ = outputs = self._evidence.outputs
-        tolerance = self._rounding(outputs) + self._evidence.coarseness * ERROR
-        is_in_range = np.abs(exact) < HUGE
-        for position in np.flatnonzero(is_in_range & differs(real, exact, tolerance))[:1]:
-            numbers = f"the result is {real[position]:.7g} but a second run, in float64, gives {exact[position]:.7g}"
+        tolerance = self._atol + tolerances.for_kernel(outputs, self._kernel_rtol, self._evidence.coarseness)
+        is_off = differs(real, exact, tolerance + UNSEEN_IN_FLOAT32 * self._evidence.coarseness)
+        for position in np.flatnonzero(is_off & (np.abs(exact) < HUGE))[:1]:
+            numbers = f"the result is {real[position]:.7g} but float64 gives {exact[position]:.7g}"
             raise mismatch(numbers, self._output_place(position))
 
     def _compare_rules(self, name: str) -> None:
-        _, exact, scatter = self._evidence.gradients(name)
-        # The scatter shows how large the terms of a sum are, and each of those may be off as a whole gradient may.
-        from_terms = np.minimum(self._rule_rtol / ERROR * scatter, CANCELLATION * _largest(exact))
-        from_float64 = SCATTERS * TO_FLOAT64 * scatter + 1e-13 * _largest(exact)
-        from_float64[-1] += 1e-13 * magnitudes(exact).max()  # The last probe magnifies what is lost in the others.
-        tolerance = self._atol + self._rule_rtol * magnitudes(exact) + from_terms + from_float64
-
+        gradients = self._evidence.gradients(name)
+        tolerance = self._probe_atol + tolerances.for_rule(gradients, self._rule_rtol)
         positions = np.flatnonzero(np.isfinite(self._subject.start[name]) & ~self._skipped.get(name, np.False_))
         if not positions.size:
             return
-        search = Search(self._evidence, name, tolerance, RULE_RTOL, self._eps)
+        search = Search(self._evidence, name, tolerance, self._eps)
         if finding := search.run(positions):
             probe, position, slope = finding
-            raise self._wrong(name, probe, position, exact[probe, position], "finite differences give", slope)
+            claim = gradients.exact[probe, position]
+            raise self._wrong(name, probe, position, claim, "finite differences give", slope)
         if search.undecided:
             self.doubts.append(
                 f"finite differences cannot settle {len(search.undecided)} of the {positions.size} gradients, such as "
@@ -125,27 +142,21 @@ class Comparison:
             )
 
     def _compare_kernels(self, name: str) -> None:
-        real, exact, _ = gradients = self._evidence.gradients(name)
+        evidence = self._evidence
+        real, exact, _ = gradients = evidence.gradients(name)
+        tolerance = self._probe_atol + tolerances.for_kernel(gradients, self._kernel_rtol, evidence.coarseness)
         # A gradient that is zero throughout says nothing of the size of the terms that cancel in it.
-        vanishes = gradients.is_zero.all(axis=1, keepdims=True)
-        tolerance = self._rounding(gradients) + vanishes * CANCELLATION * max(self._evidence.largest_gradient, 1)
-        is_off = np.isfinite(exact) & differs(real, exact, tolerance)
-        # The simulation cannot see terms cancel inside a kernel, as they do in 1 - tanh(x)^2 for a large x.
-        unseen = 2 * ERROR * self._evidence.coarseness * self._evidence.size_of_terms
-        for probe, position in np.argwhere(is_off & differs(real, exact, tolerance + unseen))[:1]:
-            expected = exact[probe, position]
-            raise self._wrong(name, probe, position, real[probe, position], "finite differences give", expected)
-        for probe, position in np.argwhere(is_off[:-1])[:1]:  # The last probe magnifies such terms on purpose.
+        tolerance[gradients.is_zero.all(axis=1)] += CANCELLATION * max(evidence.largest_gradient, 1)
+        unseen = UNSEEN_IN_FLOAT32 * evidence.coarseness * largest(evidence.weights)
+
+        has_value = np.isfinite(exact)
+        for probe, position in np.argwhere(has_value & differs(real, exact, tolerance + unseen))[:1]:
+            confirmed = exact[probe, position]
+            raise self._wrong(name, probe, position, real[probe, position], "finite differences give", confirmed)
+        is_noticeable = has_value & differs(real, exact, tolerance + _NOTICEABLE * largest(exact))
+        for probe, position in np.argwhere(is_noticeable[:-1])[:1]:  # The last probe magnifies rounding on purpose.
             error = self._wrong(name, probe, position, real[probe, position], "float64 gives", exact[probe, position])
             self.doubts.append(f"{error}, which is so small that rounding may be the cause")
-
-    def _rounding(self, numbers: Measured) -> Array:
-        """How far a real run may be from the one in float64."""
-        _, exact, scatter = numbers
-        # A few runs may by chance agree on one element, but not on most.
-        scatter = scatter + np.median(scatter, axis=-1, keepdims=True) if scatter.size else scatter
-        rounding = SCATTERS * self._evidence.coarseness * scatter + CANCELLATION * _largest(exact)
-        return np.asarray(self._atol + self._kernel_rtol * magnitudes(exact) + rounding)
 
     def _wrong(self, name: str, probe: int, position: int, got: float, source: str, expected: float) -> GradientError:
         """The error for one element. If only one output depends on it, the numbers are that output's own slope."""
@@ -174,17 +185,6 @@ class Comparison:
                 return f"for {name}{_at_index(position, shape)}"
             position -= shape.numel()
         raise IndexError(position)
-
-
-def differs(got: Array, expected: Array, tolerance: Array | float) -> Array:
-    """Where two arrays are further apart than the tolerance. NaN equals NaN."""
-    is_same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-    return np.asarray(~is_same & ~(np.abs(got - expected) <= tolerance))
-
-
-def _largest(numbers: Array) -> Array:
-    """The largest finite size in each row."""
-    return np.asarray(magnitudes(numbers).max(axis=-1, initial=0, keepdims=True))
 
 
 def _at_index(position: int, shape: Shape) -> str:

@@ -42,79 +42,83 @@ class Estimate(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """Where a claim is wrong, and the sharpest estimate behind that. Its error is infinite where there is none."""
+    """What finite differences say of some claimed slopes."""
 
     is_wrong: Array
-    slope: Array
-    error: Array
+    slope: Array  # From the sharpest estimate.
+    error: Array  # Of that slope. It is infinite where nothing was decided.
+    has_sides: Array  # Where there is a slope to the left and one to the right, though they may differ.
 
 
-class _Trial(NamedTuple):
-    """The slopes over one step at its three lengths, to each side."""
+class _Trial:
+    """The estimates from one step: to the left, to the right, and across both."""
 
-    left: Array
-    right: Array
-    step: Step
+    def __init__(self, line: Line, step: Step) -> None:
+        self.step = step
+        self._noise = line.noise
+        lengths = [fraction * step for fraction in _FRACTIONS]
+        left = np.array([line.rise(-length) / -length for length in lengths])
+        right = np.array([line.rise(length) / length for length in lengths])
+        central = (left + right) / 2
+        self.central = self._estimate(central, np.abs(central).min(axis=0))
+        # Next to a kink, one side is flat but for the part of the step that crosses it. So each is held to the steeper.
+        steeper = np.maximum(np.abs(left).min(axis=0), np.abs(right).min(axis=0))
+        self.left, self.right = self._estimate(left, steeper), self._estimate(right, steeper)
 
-    def estimate(self, slopes: Array, noise: Array) -> Estimate:
-        slope, spread = slopes.mean(axis=0), np.ptp(slopes, axis=0)
+    def _estimate(self, slopes: Array, scale: Array) -> Estimate:
+        spread = np.ptp(slopes, axis=0)
         # Values that do not move at all may be stuck inside a kernel, as log(1 + x) is for a tiny x.
         hidden_noise = np.where(slopes.any(axis=0), 0, _EPSILON)
-        error = _SAFETY * (spread + hidden_noise / self.step) + noise / self.step
-        # Slopes that differ this much, and not by rounding, come from a step too long to follow the function.
-        is_usable = spread <= 0.1 * np.abs(slope) + 1000 * (noise + _EPSILON) / self.step
-        return Estimate(slope, np.where(is_usable & np.isfinite(error), error, np.inf))
+        error = _SAFETY * (spread + hidden_noise / self.step) + self._noise / self.step
+        # Slopes that spread more than this, and not by rounding, come from a step too long to follow the function.
+        is_usable = spread <= 0.1 * scale + 1000 * (self._noise + _EPSILON) / self.step
+        return Estimate(slopes.mean(axis=0), np.where(is_usable & np.isfinite(error), error, np.inf))
 
-    def central(self, noise: Array) -> Estimate:
-        return self.estimate((self.left + self.right) / 2, noise)
+    def has_kink_that_allows(self, claim: Array, tolerance: Array) -> Array:
+        """Where the slopes to the two sides differ, and the claim does not lie outside them."""
+        left, right = self.left, self.right
+        margin = left.error + right.error + tolerance
+        is_below = claim < np.minimum(left.slope, right.slope) - margin
+        is_above = claim > np.maximum(left.slope, right.slope) + margin
+        return np.asarray(left.excludes(right.slope, right.error + tolerance) & ~is_below & ~is_above)
 
 
 def judge(line: Line, claim: Array, tolerance: Array, sharp_enough: Array) -> Verdict:
     """Compare claimed slopes with finite differences. No more steps are tried once all errors are `sharp_enough`."""
     trials: list[_Trial] = []
-    estimates: list[Estimate] = []
     is_settled = np.zeros(claim.shape, bool)
+    is_at_kink = np.zeros(claim.shape, bool)
     for step in line.steps:
-        trials.append(_try(line, step))
-        estimates.append(trials[-1].central(line.noise))
-        is_settled |= ~estimates[-1].excludes(claim, tolerance) & (estimates[-1].error <= sharp_enough)
-        if len(estimates) == 2:
-            first, second = estimates
-            is_settled |= first.excludes(claim, tolerance) & second.excludes(claim, tolerance) & (first.slope != 0)
+        trials.append(_Trial(line, step))
+        first, latest = trials[0], trials[-1]
+        is_at_kink |= (step <= first.step) & latest.has_kink_that_allows(claim, tolerance)
+        objects = latest.central.excludes(claim, tolerance)
+        is_settled |= ~objects & (latest.central.error <= sharp_enough)
+        if len(trials) == 2:  # A plain error needs no more, unless a shorter or a longer step might explain it.
+            is_settled |= objects & first.central.excludes(claim, tolerance) & ~is_at_kink & (first.central.slope != 0)
         if is_settled.all():
             break
-    verdict = _weigh(estimates, claim, tolerance)
-    is_excused = verdict.is_wrong & _is_allowed_by_a_kink(trials[0], line.noise, claim, tolerance)
-    return Verdict(verdict.is_wrong & ~is_excused, verdict.slope, np.where(is_excused, np.inf, verdict.error))
+
+    objections, best = _weigh([trial.central for trial in trials], claim, tolerance)
+    is_wrong = (objections >= 2) & ~is_at_kink  # One objection may be an accident of rounding.
+    is_undecided = (objections >= 1) & ~is_wrong
+    has_sides = np.isfinite(trials[0].left.error + trials[0].right.error)
+    return Verdict(is_wrong, best.slope, np.where(is_undecided, np.inf, best.error), has_sides)
 
 
-def _try(line: Line, step: Step) -> _Trial:
-    lengths = [fraction * step for fraction in _FRACTIONS]
-    left = np.array([line.rise(-length) / -length for length in lengths])
-    right = np.array([line.rise(length) / length for length in lengths])
-    return _Trial(left, right, step)
+def _weigh(estimates: list[Estimate], claim: Array, tolerance: Array) -> tuple[Array, Estimate]:
+    """How many estimates rule out the claim, and the sharpest estimate.
 
+    Two estimates contradict each other if one step has crossed a kink. Then the one that allows the claim is believed.
+    """
+    believed = []
+    for estimate in estimates:
+        is_overruled = np.zeros(claim.shape, bool)
+        for other in estimates:
+            is_overruled |= ~other.excludes(claim, tolerance) & other.excludes(estimate.slope, estimate.error)
+        is_overruled &= estimate.excludes(claim, tolerance)
+        believed.append(Estimate(estimate.slope, np.where(is_overruled, np.inf, estimate.error)))
 
-def _weigh(estimates: list[Estimate], claim: Array, tolerance: Array) -> Verdict:
-    """A claim is wrong if two estimates rule it out, and none that allows it contradicts them."""
-    stacked = Estimate(*map(np.array, zip(*estimates, strict=True)))
-    objects = stacked.excludes(claim, tolerance)
-    is_overruled = np.zeros_like(objects)
-    for estimate, has_objection in zip(estimates, objects, strict=True):
-        is_overruled |= objects & ~has_objection & estimate.excludes(stacked.slope, stacked.error)
-    objections = (objects & ~is_overruled).sum(axis=0)
-
-    errors = np.where(is_overruled, np.inf, stacked.error)
-    sharpest = errors.argmin(axis=0)
-    error = np.where(objections == 1, np.inf, errors.min(axis=0))
-    return Verdict(objections >= 2, np.choose(sharpest, stacked.slope), error)
-
-
-def _is_allowed_by_a_kink(trial: _Trial, noise: Array, claim: Array, tolerance: Array) -> Array:
-    """Where the slopes to the left and to the right differ, and the claim does not lie outside them."""
-    left, right = trial.estimate(trial.left, noise), trial.estimate(trial.right, noise)
-    is_kink = left.excludes(right.slope, right.error + tolerance)
-    margin = left.error + right.error + tolerance
-    is_below = claim < np.minimum(left.slope, right.slope) - margin
-    is_above = claim > np.maximum(left.slope, right.slope) + margin
-    return np.asarray(is_kink & ~is_below & ~is_above)
+    objections = np.sum([estimate.excludes(claim, tolerance) for estimate in believed], axis=0)
+    slopes, errors = zip(*believed, strict=True)
+    return objections, Estimate(np.choose(np.argmin(errors, axis=0), slopes), np.min(errors, axis=0))

@@ -60,10 +60,10 @@ class Evidence:
         runs = [self._blurred_run(seed, np.empty((0, 0)))[0] for seed in range(RUNS)]
         self.outputs = Measured(real, exact, scatter_of(exact, runs))
         self.weights, self.probe_names = self._probes()
-        # A gradient that is computed from a result, like 1 - tanh(x)^2, is only as exact as that result.
-        self.size_of_terms = min(max(magnitudes(exact).max(initial=0), subject.size_of_earlier_results), 1)
 
-        real = self.real_gradients()
+        with subject.run() as named:
+            self.outputs_again = as_vector(self._chosen(named))
+            real = self._gradients(named, self.weights)
         with subject.run(subject.start) as named:
             exact = self._gradients(named, self.weights)
         runs = [self._blurred_run(seed, self.weights)[1] for seed in range(RUNS)]
@@ -77,10 +77,13 @@ class Evidence:
         except Exception:  # The step has left the inputs that the function accepts, or has changed a shape.
             return np.full_like(self.outputs.exact, np.nan)
 
-    def real_gradients(self, passes: int = 1) -> Array:
-        """A row for each probe, with the gradients of all inputs: from the last of so many passes over one tape."""
+    def further_passes(self) -> tuple[Array, Array, Array]:
+        """Real gradients from one more tape: again, after a call on other inputs, and for upstream gradients of 0."""
         with self.subject.run() as named:
-            return [self._gradients(named, self.weights) for _ in range(passes)][-1]
+            again = self._gradients(named, self.weights)
+            self.change({name: 0.9 * numbers for name, numbers in self.subject.start.items()})
+            later = self._gradients(named, self.weights)
+            return again, later, self._gradients(named, np.zeros_like(self.weights[:1]))
 
     def columns(self, name: str) -> slice:
         """Where one input's gradient lies in a row."""
@@ -118,10 +121,10 @@ class Evidence:
         rows = [np.where(probe_of == probe, even, 0) for probe in range(count)]
         names = [", ".join(self.names[probe::count]) for probe in range(count)]
 
-        # The signs are the opposite ones, so that even an output of one element gets an upstream gradient of each sign.
+        # Its weights are larger and of the opposite signs, which shows a rule that is not linear in its gradient.
         scale = np.where(scatter > 0, scatter, typical(scatter) or ERROR)
         smallest = max(scale.min(initial=np.inf), 1e-12 * scale.max(initial=0))
-        rows.append(-even * rng.uniform(0.5, 2, exact.size) * np.minimum(smallest / scale, 1))
+        rows.append(-even * rng.uniform(8, 16, exact.size) * np.minimum(smallest / scale, 1))
         names.append(self.names[0] if len(sizes) == 1 else "the outputs")
 
         pieces = np.split(np.array(rows), np.cumsum(sizes)[:-1], axis=1)

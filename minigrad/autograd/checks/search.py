@@ -13,6 +13,7 @@ import numpy as np
 from minigrad.autograd.checks.differences import STEPS, Line, Step, Verdict, judge
 from minigrad.autograd.checks.evidence import Evidence, random_factors
 from minigrad.autograd.checks.rounding import TO_FLOAT64, magnitudes, typical
+from minigrad.autograd.checks.tolerances import RULE_RTOL
 from minigrad.core.dtypes import Array
 
 MAX_TRIALS = 128  # For one input. Finding one element takes two for each halving.
@@ -38,7 +39,7 @@ class _Part(NamedTuple):
 class Search:
     """Compares the gradients for one input with finite differences. It leaves the doubtful elements in `undecided`."""
 
-    def __init__(self, evidence: Evidence, name: str, tolerance: Array, rtol: float, eps: float) -> None:
+    def __init__(self, evidence: Evidence, name: str, tolerance: Array, eps: float) -> None:
         self.undecided: list[int] = []
         self._evidence = evidence
         self._name = name
@@ -51,7 +52,7 @@ class Search:
         self._terms = gradients.exact * self._direction  # What each element adds to the slope of each probe.
         self._tolerances = tolerance * np.abs(self._direction)
         sizes = magnitudes(np.where(gradients.is_zero, 0, self._terms))
-        self._sharp_enough = rtol * np.array([typical(row) for row in sizes])
+        self._sharp_enough = RULE_RTOL * np.array([min(typical(row), 1) for row in sizes])
         self._resolution = np.where(sizes.any(axis=1), RESOLUTION * sizes.max(axis=1), np.inf)
 
     def run(self, positions: Array) -> Finding | None:
@@ -60,14 +61,15 @@ class Search:
         trials = 1
         while waiting:
             part = waiting.pop()
-            is_wrong, slope, error = part.verdict
+            is_wrong, slope, error, _ = part.verdict
             is_decided = (error < self._resolution).all()
             if is_decided and not is_wrong.any():
                 continue
             if len(part.positions) == 1 and is_wrong.any():
                 probe, position = int(is_wrong.argmax()), int(part.positions[0])
                 return Finding(probe, position, slope[probe] / self._direction[position])
-            may_be_one_element = is_wrong.any() or np.isinf(error).any()  # Halving is no help against rounding.
+            # Halving helps against one element that is wrong or near an edge, but not against rounding.
+            may_be_one_element = is_wrong.any() or (error > self._noise / STEPS[0]).any()
             if may_be_one_element and len(part.positions) > 1 and trials < MAX_TRIALS:
                 halves = [self._try(half) for half in np.array_split(part.positions, 2)]
                 waiting += sorted(halves, key=self._suspicion)

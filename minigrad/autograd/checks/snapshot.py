@@ -14,30 +14,44 @@ def is_module(thing: Any) -> bool:
 
 
 class Snapshot:
-    """The attributes of tensors and modules, and the numbers in the tensors, as they were when first added."""
+    """Tensors, modules, and the lists and dicts of those modules, as they were when they were first added."""
 
     def __init__(self) -> None:
-        self._attributes: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self._things: dict[int, Any] = {}
+        self._contents: list[tuple[Any, Any]] = []  # A list or a dict, such as an object's attributes, and its copy.
         self._numbers: dict[Cell, Data] = {}
+        self._cells: list[tuple[Any, Cell]] = []
+
+    @property
+    def modules(self) -> list[Any]:
+        """The modules that have been added."""
+        return [thing for thing in self._things.values() if is_module(thing)]
 
     def add(self, thing: Any) -> None:
-        """Note a tensor, or a module with all the tensors and modules in it."""
-        if id(thing) in self._attributes:
+        """Note a tensor, or a module with everything in it."""
+        if id(thing) in self._things:
             return
-        self._attributes[id(thing)] = thing, vars(thing).copy()
+        self._things[id(thing)] = thing
+        container = thing if isinstance(thing, (list, dict)) else vars(thing)
+        self._contents.append((container, container.copy()))
         if is_tensor(thing):
+            self._cells.append((thing, thing._cell))
             self._numbers.setdefault(thing._cell, thing._cell.data.share())  # Shared, so that a write makes a copy.
-        for attribute in vars(thing).values():
-            if is_tensor(attribute) or is_module(attribute):
-                self.add(attribute)
+        elif is_module(thing):
+            for attribute in vars(thing).values():
+                if is_tensor(attribute) or is_module(attribute) or type(attribute) in (list, dict):
+                    self.add(attribute)
 
     def restore(self) -> None:
         """Undo every assignment and write since."""
+        reassigned = [tensor for tensor, cell in self._cells if tensor._cell is not cell]
         for cell, data in self._numbers.items():
             cell.data = data
-        for thing, attributes in self._attributes.values():
-            has_other_numbers = is_tensor(thing) and thing._cell is not attributes["_cell"]
-            vars(thing).clear()
-            vars(thing).update(attributes)
-            if has_other_numbers:
-                thing.data = thing.data  # This tells the tape the dtype and the device of a leaf.
+        for container, contents in self._contents:
+            if isinstance(container, list):
+                container[:] = contents
+            else:
+                container.clear()
+                container.update(contents)
+        for tensor in reassigned:
+            tensor.data = tensor.data  # This tells the tape the dtype and the device of a leaf.

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autograd.checks.rounding import magnitudes
 from minigrad.autograd.checks.snapshot import Snapshot
 from minigrad.autograd.functional import vector_jacobian_product
 from minigrad.core.dtypes import Array, float64
@@ -22,23 +21,19 @@ from minigrad.tensor import Tensor
 Numbers = Mapping[str, Array]  # For each tensor by name, its elements as a float64 vector.
 
 
-def float_tensors(thing: Any, name: str) -> dict[str, Tensor]:
-    """The float tensors in `thing`, however deep in lists, tuples and dicts, each under a name like "input 0[1]"."""
-    if is_tensor(thing):
-        return {name: thing} if thing.is_floating_point() else {}
-    found: dict[str, Tensor] = {}
+def leaves(thing: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """What is in `thing`, however deep in lists, tuples and dicts, each under a name like "input 0[1]"."""
     if isinstance(thing, (list, tuple, Mapping)):
         for key, item in thing.items() if isinstance(thing, Mapping) else enumerate(thing):
-            found |= float_tensors(item, f"{name}[{key!r}]")
-    return found
+            yield from leaves(item, f"{name}[{key!r}]")
+    else:
+        yield name, thing
 
 
 def numbered(things: Sequence[Any], noun: str) -> dict[str, Tensor]:
     """The float tensors in `things`, under names like "input 0"."""
-    found: dict[str, Tensor] = {}
-    for position, thing in enumerate(things):
-        found |= float_tensors(thing, f"{noun} {position}")
-    return found
+    found = [leaf for position, thing in enumerate(things) for leaf in leaves(thing, f"{noun} {position}")]
+    return {name: x for name, x in found if is_tensor(x) and x.is_floating_point()}
 
 
 def as_vector(tensors: Sequence[Tensor]) -> Array:
@@ -52,8 +47,6 @@ class Subject:
     The numbers are changed inside those tensors. Copies would not do: the function may use a model's own.
     """
 
-    size_of_earlier_results = 0.0  # For a derivative, the largest result of the function that it was taken of.
-
     def __init__(
         self, call: Callable[[], dict[str, Tensor]], tensors: Mapping[str, Tensor], modules: Sequence[Any] = ()
     ) -> None:
@@ -63,26 +56,30 @@ class Subject:
         self.tensors = {name: x for name, x in tensors.items() if first_names[id(x)] == name}
         self.checked = {name: x for name, x in self.tensors.items() if x.requires_grad}
         self.start: Numbers = {name: as_vector([x]) for name, x in self.tensors.items()}
+        self.called_modules: list[Any] = []  # In the latest run.
         self._rng_state = get_rng_state()
         flush()
-        self._snapshot = Snapshot()
-        for thing in (*self.tensors.values(), *modules):
-            self._snapshot.add(thing)
 
     @contextlib.contextmanager
     def run(self, numbers: Numbers | None = None) -> Iterator[dict[str, Tensor]]:
         """Call the function: as it is, or on these numbers in float64. After the block, all is as it was."""
-        modes = {"grad_enabled": True, "queue": None, "on_module_call": self._snapshot.add}
+        snapshot = Snapshot()
+        for thing in (*self.tensors.values(), *self.modules):
+            snapshot.add(thing)
         try:
-            with Override(**modes, in_float64=numbers is not None):
+            with Override(grad_enabled=True, queue=None, in_float64=numbers is not None):
                 for name, x in self.tensors.items():
                     if not x.is_leaf:
                         x.detach_().requires_grad_()
                     if numbers is not None:
                         x.data = wrap(from_array(numbers[name].reshape(x.shape).copy(), "cpu"))
-                yield self.call()
+                # What a backward pass writes is not undone, or that would hide a buffer which it never clears.
+                with Override(before_change=snapshot.add):
+                    outputs = self.call()
+                self.called_modules = snapshot.modules
+                yield outputs
         finally:
-            self._snapshot.restore()
+            snapshot.restore()
             set_rng_state(self._rng_state)  # So that dropout draws the same masks every time.
 
     def example_outputs(self) -> dict[str, Tensor]:
@@ -93,7 +90,8 @@ class Subject:
     def gradients(self, outputs: Sequence[Tensor], weights: Array, create_graph: bool = False) -> Array:
         """One backward pass, within `run`: the gradients of a weighted sum of the outputs' elements, as one vector."""
         pieces = np.split(weights, np.cumsum([y.numel() for y in outputs])[:-1])
-        used = [(y, piece) for y, piece in zip(outputs, pieces, strict=True) if piece.any()]
+        # An output that has no weight stays out of the pass, as an unused one would.
+        used = [(y, piece) for y, piece in zip(outputs, pieces, strict=True) if piece.any() or not weights.any()]
         vectors = [y.new_tensor(piece.reshape(y.shape)) for y, piece in used]
         return as_vector(self._backward([y for y, _ in used], vectors, create_graph))
 
@@ -109,9 +107,7 @@ class Subject:
         """The function that gives this one's gradients. `upstream` has the gradients of outputs, by their names."""
         vectors = {name: vector.detach().clone().requires_grad_() for name, vector in upstream.items()}
         named = {f"the upstream gradient of {name}": vector for name, vector in vectors.items()}
-        derivative = Subject(functools.partial(self._first_derivatives, vectors), self.tensors | named, self.modules)
-        derivative.size_of_earlier_results = magnitudes(as_vector(list(self.example_outputs().values()))).max(initial=0)
-        return derivative
+        return Subject(functools.partial(self._first_derivatives, vectors), self.tensors | named, self.modules)
 
     def _first_derivatives(self, vectors: dict[str, Tensor]) -> dict[str, Tensor]:
         outputs = self.call()

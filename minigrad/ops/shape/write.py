@@ -89,6 +89,8 @@ def writable_root(op: str, target: Tensor) -> Tensor:
     shape, strides, _ = target._layout
     if 0 in strides and _repeats_elements(shape, strides):
         raise RuntimeError(f"{op}: several elements of an expanded tensor are the same number: clone() it first")
+    if state.before_change is not None:
+        state.before_change(root)
     return root
 
 
