@@ -117,10 +117,11 @@ class _Sweep:
         # At the extremes, a rule need be no more exact than float32 can be.
         rounding = SCATTERS * np.where(self._is_ordinary, TO_FLOAT64, 1) * scatter
         tolerance = RULE_RTOL * magnitudes(exact) + floor + rounding
-        sharp_enough = np.where(self._is_judged & (tolerance > 0), tolerance, np.inf)
+        is_nan = np.isnan(real) & self._needs_a_number
+        sharp_enough = np.where((self._is_judged | is_nan) & (tolerance > 0), tolerance, np.inf)
         verdict = judge(self._line(name), exact, tolerance, sharp_enough)
         self._refuse(name, verdict.is_wrong & self._is_judged, exact, verdict.slope)
-        self._refuse(name, verdict.has_sides & np.isnan(real) & self._needs_a_number, real, verdict.slope)
+        self._refuse(name, is_nan & verdict.has_sides, real, verdict.slope)
 
         unseen = UNSEEN_IN_FLOAT32 * min(typical(self._evidence.outputs.exact), 1)
         tolerance = KERNEL_RTOL * magnitudes(exact) + floor + SCATTERS * scatter + unseen

@@ -238,6 +238,10 @@ WRONG_RULES = {
         lambda: declare("abs(x)", lambda x: np.abs(x), lambda grad, x, out: grad * x / out, kinks=[0]),
         "the gradient is nan .* for x=0.0",
     ),
+    "nan on a flat kink": (
+        lambda: declare("x * abs(x)", lambda x: x * np.abs(x), lambda grad, x, out: grad * 2 * out / x, kinks=[0]),
+        "the gradient is nan .* for x=0.0",
+    ),
     "upstream ignored": (lambda: declare("x * x", lambda x: x * x, lambda x: 2 * x), "the gradient is"),
     "no rule": (
         lambda: declare("x * y", lambda x, y: x * y, lambda grad, y: grad * y),

@@ -88,21 +88,24 @@ def judge(line: Line, claim: Array, tolerance: Array, sharp_enough: Array) -> Ve
     trials: list[_Trial] = []
     is_settled = np.zeros(claim.shape, bool)
     is_at_kink = np.zeros(claim.shape, bool)
+    has_sides = np.zeros(claim.shape, bool)
     for step in line.steps:
         trials.append(_Trial(line, step))
         first, latest = trials[0], trials[-1]
-        is_at_kink |= (step <= first.step) & latest.has_kink_that_allows(claim, tolerance)
+        is_short = step <= first.step  # A longer step tells of kinks that are elsewhere.
+        is_at_kink |= is_short & latest.has_kink_that_allows(claim, tolerance)
+        has_sides |= is_short & np.isfinite(latest.left.error + latest.right.error)
         objects = latest.central.excludes(claim, tolerance)
         is_settled |= ~objects & (latest.central.error <= sharp_enough)
         if len(trials) == 2:  # A plain error needs no more, unless a shorter or a longer step might explain it.
-            is_settled |= objects & first.central.excludes(claim, tolerance) & ~is_at_kink & (first.central.slope != 0)
+            is_plain = ~is_at_kink & has_sides & (first.central.slope != 0)
+            is_settled |= is_plain & objects & first.central.excludes(claim, tolerance)
         if is_settled.all():
             break
 
     objections, best = _weigh([trial.central for trial in trials], claim, tolerance)
     is_wrong = (objections >= 2) & ~is_at_kink  # One objection may be an accident of rounding.
     is_undecided = (objections >= 1) & ~is_wrong
-    has_sides = np.isfinite(trials[0].left.error + trials[0].right.error)
     return Verdict(is_wrong, best.slope, np.where(is_undecided, np.inf, best.error), has_sides)
 
 

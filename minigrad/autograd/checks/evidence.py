@@ -33,7 +33,8 @@ class Measured(NamedTuple):
     @property
     def is_zero(self) -> Array:
         """Where the float64 number is 0, or nothing but the rounding error of terms that cancel."""
-        return np.asarray(np.abs(self.exact) <= 8 * TO_FLOAT64 * self.scatter)
+        widest = self.scatter.max(axis=-1, initial=0, keepdims=True)  # One element's terms may cancel exactly.
+        return np.asarray(np.abs(self.exact) <= 8 * TO_FLOAT64 * widest)
 
 
 class Evidence:
@@ -121,7 +122,7 @@ class Evidence:
         rows = [np.where(probe_of == probe, even, 0) for probe in range(count)]
         names = [", ".join(self.names[probe::count]) for probe in range(count)]
 
-        # Its weights are larger and of the opposite signs, which shows a rule that is not linear in its gradient.
+        # The last has larger weights, of the opposite signs, which shows a rule that is not linear in its gradient.
         scale = np.where(scatter > 0, scatter, typical(scatter) or ERROR)
         smallest = max(scale.min(initial=np.inf), 1e-12 * scale.max(initial=0))
         rows.append(-even * rng.uniform(8, 16, exact.size) * np.minimum(smallest / scale, 1))
