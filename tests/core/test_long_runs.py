@@ -41,14 +41,15 @@ def resident_bytes():
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def test_memory_stays_flat_and_nothing_is_compiled(no_collector, gl_calls):
+def check_a_long_run(compile_shader):
     def gl_bytes():
         return mg.gl.memory_allocated() + mg.gl.memory_cached()
 
+    gc.disable()
     step, rng = trainer(), np.random.default_rng(0)
     step(32)
     step(32)  # Now with the optimizer's state.
-    compilations = gl_calls.compilations
+    compilations = compile_shader.call_count
     for batch in range(1, 65):  # Fills the pool and the cache of plans.
         step(batch)
     gc.collect()  # Also empties Python's lists of spare objects, which would count as allocated.
@@ -58,11 +59,25 @@ def test_memory_stays_flat_and_nothing_is_compiled(no_collector, gl_calls):
     for _ in range(STEPS):
         assert np.isfinite(step(int(rng.integers(1, 65))))
     step(64)
-    assert gl_calls.compilations == compilations
+    assert compile_shader.call_count == compilations > 0
     assert (mg.gl.memory_allocated(), gl_bytes()) == (allocated, held)
     assert gc.collect() == 0
     assert sys.getallocatedblocks() < objects + 300  # Less than one for each step.
     assert not resident or resident_bytes() < resident + 4 * 2**20
+
+
+def test_memory_stays_flat_and_nothing_is_compiled(run_python):
+    """In a process of its own: in the heap that other tests leave, the resident size moves by megabytes."""
+    script = """
+        from unittest import mock
+        import moderngl
+        from test_long_runs import check_a_long_run
+
+        original = moderngl.Context.compute_shader
+        with mock.patch.object(moderngl.Context, "compute_shader", autospec=True, side_effect=original) as spy:
+            check_a_long_run(spy)
+    """
+    run_python(script, timeout=600, PYTHONPATH=os.path.dirname(__file__))
 
 
 @pytest.mark.parametrize(("device", "depth"), [("cpu", 100_000), ("gl", 100_000 if os.environ.get("CI") else 10_000)])
