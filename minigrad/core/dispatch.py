@@ -116,7 +116,7 @@ def _can_overwrite(inputs: Sequence[Value]) -> bool:
 
 
 def _widened(inputs: list[Value]) -> list[Value]:
-    """Under a gradient check, float32 from a closure becomes float64 where the two meet."""
+    """Under a gradient check, a narrower float from a closure becomes float64 where the two meet."""
     if not any(value.dtype is float64 for value in inputs):
         return inputs
     return [_as_float64(value) if value.dtype in (float16, float32) else value for value in inputs]

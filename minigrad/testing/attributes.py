@@ -25,9 +25,8 @@ MAX_COMBINATIONS = 40
 
 def variations(op: Op, arrays: Sequence[Array], given: Attrs) -> list[Attrs]:
     """The attributes to try on these inputs, with the usual ones first. Those that are `given` stay as they are."""
-    free = [name for name in op.attributes if name not in given and _kind(op, name)]
-    candidates = {name: _candidates(op, name, position) for position, name in enumerate(free)}
-    usual, *others = [given | dict(zip(free, values, strict=True)) for values in _combinations([*candidates.values()])]
+    free = _free_attributes(op, given)
+    usual, *others = [given | dict(zip(free, values, strict=True)) for values in _combinations([*free.values()])]
     accepted = [usual, *(attrs for attrs in others if accepts(op, arrays, attrs))]
     modes = [name for name in free if _is_whole(op, name)]
     return _one_for_each_mode(op, arrays, accepted, modes) if modes else accepted
@@ -59,8 +58,13 @@ def is_at_an_end(op: Op, attrs: Attrs, usual: Attrs) -> bool:
 
 def usual_attributes(op: Op, given: Attrs) -> Attrs:
     """The defaults, and some value for each attribute that has none."""
-    free = [name for name in op.attributes if name not in given and _kind(op, name)]
-    return given | {name: _candidates(op, name, position)[0] for position, name in enumerate(free)}
+    return given | {name: values[0] for name, values in _free_attributes(op, given).items()}
+
+
+def _free_attributes(op: Op, given: Attrs) -> dict[str, list[Any]]:
+    """The values to try for each attribute that is a number and is not given, with the usual one first."""
+    names = [name for name in op.attributes if name not in given and _kind(op, name)]
+    return {name: _candidates(op, name, position) for position, name in enumerate(names)}
 
 
 def _kind(op: Op, name: str) -> str:
