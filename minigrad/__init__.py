@@ -95,8 +95,10 @@ from minigrad.ops.pointwise.functions import (
 from minigrad.ops.pointwise.logic import (
     allclose,
     bitwise_and,
+    bitwise_left_shift,
     bitwise_not,
     bitwise_or,
+    bitwise_right_shift,
     bitwise_xor,
     eq,
     equal,
@@ -214,7 +216,8 @@ __all__ = [  # noqa: RUF022
     # Functions
     "Generator", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any",
     "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "bernoulli", "bitwise_and",
-    "bitwise_not", "bitwise_or", "bitwise_xor", "bmm", "broadcast_to", "cat", "cdist", "ceil", "chunk", "clamp",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast_to",
+    "cat", "cdist", "ceil", "chunk", "clamp",
     "clamp_max", "clamp_min", "clip", "clone", "concat", "concatenate", "cos", "cosh", "count_nonzero", "cumprod",
     "cumsum", "diag", "diag_embed", "diagonal", "diff", "div", "dot", "einsum", "elu", "elu_grad", "empty",
     "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor", "floor_divide", "fmod",

@@ -10,7 +10,20 @@ from minigrad.core.op import Kernel, Op, Registry
 from minigrad.core.state import flush
 
 # Built-in ops that came after release 0.1.0. A program may have given its own op such a name, so these make way.
-NEWER_OPS = frozenset({"acos", "asin", "atan2_slope", "cosh", "sinh", "split", "trunc_divide", "unbind"})
+NEWER_OPS = frozenset(
+    {
+        "acos",
+        "asin",
+        "atan2_slope",
+        "bitwise_left_shift",
+        "bitwise_right_shift",
+        "cosh",
+        "sinh",
+        "split",
+        "trunc_divide",
+        "unbind",
+    }
+)
 
 
 def register(op: Op) -> None:

@@ -64,6 +64,8 @@ class TensorMethods(TensorBase):
     __and__, __rand__, __iand__ = _operators(logic.bitwise_and)
     __or__, __ror__, __ior__ = _operators(logic.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(logic.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(logic.bitwise_left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(logic.bitwise_right_shift)
     __matmul__ = _operator(products.matmul)
     __rmatmul__ = _operator(products.matmul, reflected=True)
     __eq__ = _operator(logic.eq)  # type: ignore[assignment]
@@ -145,8 +147,10 @@ class TensorMethods(TensorBase):
     # Comparisons and logic
     allclose = logic.allclose
     bitwise_and = logic.bitwise_and
+    bitwise_left_shift = logic.bitwise_left_shift
     bitwise_not = logic.bitwise_not
     bitwise_or = logic.bitwise_or
+    bitwise_right_shift = logic.bitwise_right_shift
     bitwise_xor = logic.bitwise_xor
     eq = logic.eq
     equal = logic.equal
@@ -293,8 +297,10 @@ class TensorMethods(TensorBase):
     addmm_ = in_place(addmm)
     atan_ = in_place(atan)
     bitwise_and_ = __iand__
+    bitwise_left_shift_ = __ilshift__
     bitwise_not_ = in_place(bitwise_not)
     bitwise_or_ = __ior__
+    bitwise_right_shift_ = __irshift__
     bitwise_xor_ = __ixor__
     ceil_ = in_place(ceil)
     clamp_ = in_place(clamp)

@@ -51,6 +51,9 @@ a.clamp(min=-p, max=p), a.clip(1, 0), i.clamp(0.5, 1.5), k.clamp(-8, 2**40), tor
 a.lerp(b, 0.3), torch.lerp(a, end=b, weight=p), torch.where(m, a, v), a.where(m, 0.0), torch.where(m, 1, 2.0)
 a.masked_fill(m, -math.inf).softmax(0).nan_to_num().detach(), a.masked_fill(m[0], s), d.masked_fill(m[0], np.float64(0.1))
 m & ~m[0], m | m[0], m ^ True, k & 255, ~k, m.logical_and(a), torch.logical_or(z, z), i.logical_not(), m + m, m * m
+k << 3, k >> i, 1 << i, -99 >> i, m << 2, w << i, u << 1, u >> 1, torch.bitwise_left_shift(k, other=i), k.bitwise_right_shift(2)
+y = torch.cat([torch.arange(-2, 67), k, i << 32])[:, None]; k << y, k >> y, w << y.int(), w >> y.int(), u << y.byte(), u >> y.byte()
+y = k.clone(); x = y[1:]; x <<= 33; x >>= i[1:]; y.bitwise_left_shift_(1).bitwise_right_shift_(i)
 torch.allclose(a, a + 1e-9), torch.equal(a, a), torch.equal(a, v), u.isclose(u.flip(0), atol=4), k.isclose(k)
 i + 1, i + 1.5, i / 2, i * v, m + 1, m * 2.5, m + i, i + s, v + d, v * d[0], i * d[0], h * 2, h + v, h * s, h + i
 u + 1, u + u, u / 255, u * 0.5, u + i, u + w, u + i[0], w + i, w * 2, w / w, u > 3, u.float(), -u, u // 2, u & 1

@@ -24,6 +24,24 @@ uvec2 min64(uvec2 a, uvec2 b) { return less64(a, b) ? a : b; }
 
 uvec2 int_to_int64(int n) { return uvec2(n, n >> 31); }
 
+// GLSL leaves a shift by 32 or more undefined, so these move whole words first, and carry bits in two steps.
+uvec2 shift_left64(uvec2 a, uvec2 count) {
+    if (count.y != 0u || count.x > 63u) return uvec2(0u);
+    uvec2 words = count.x < 32u ? a : uvec2(0u, a.x);
+    uint bits = count.x & 31u;
+    uint carried = (words.x >> 1) >> (31u - bits);
+    return uvec2(words.x << bits, (words.y << bits) | carried);
+}
+
+uvec2 shift_right64(uvec2 a, uvec2 count) {
+    uint fill = is_negative64(a) ? ~0u : 0u;
+    if (count.y != 0u || count.x > 63u) return uvec2(fill);
+    uvec2 words = count.x < 32u ? a : uvec2(a.y, fill);
+    uint bits = count.x & 31u;
+    uvec2 carried = (uvec2(words.y, fill) << 1) << (31u - bits);
+    return (words >> bits) | carried;
+}
+
 // Towards zero. What does not fit becomes the lowest number.
 uvec2 float_to_int64(float x) {
     if (is_nan(x) || abs(x) >= 9223372036854775808.0) return uvec2(0u, 0x80000000u);

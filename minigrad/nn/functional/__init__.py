@@ -36,11 +36,13 @@ from minigrad.nn.functional.pooling import (
     max_pool1d,
     max_pool2d,
 )
+from minigrad.nn.functional.sampling import affine_grid, grid_sample
 from minigrad.ops.linalg.products import linear
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "batch_norm",
@@ -56,6 +58,7 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "grid_sample",
     "huber_loss",
     "kl_div",
     "l1_loss",

@@ -1,4 +1,4 @@
-"""Comparisons, boolean logic and selection."""
+"""Comparisons, boolean logic, bit operations and selection."""
 
 from __future__ import annotations
 
@@ -76,6 +76,18 @@ def bitwise_xor(a: Array, b: Array) -> Array:
 def bitwise_not(x: Array) -> Array:
     """~x."""
     return ~x
+
+
+@elementwise(glsl={int64: "shift_left64(a, b)"}, handoff=True)
+def bitwise_left_shift(a: Array, b: Array) -> Array:
+    """a << b. A count that is negative, or at least the width of the dtype, gives 0."""
+    return a << b
+
+
+@elementwise(glsl={int64: "shift_right64(a, b)"}, handoff=True)
+def bitwise_right_shift(a: Array, b: Array) -> Array:
+    """a >> b, which keeps the sign. A count that is negative, or at least the width of the dtype, gives 0 or -1."""
+    return a >> b
 
 
 @public
