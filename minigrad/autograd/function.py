@@ -11,6 +11,7 @@ from minigrad.core.layout import expands_to
 from minigrad.core.state import Override, state
 from minigrad.core.value import Value
 from minigrad.tape.base import TensorBase, is_tensor, wrap
+from minigrad.tape.kept import Kept, is_keeping, operands
 from minigrad.tape.node import Edge, Node
 from minigrad.tensor import Tensor
 
@@ -73,6 +74,7 @@ class Function:
         inputs = [x for x, parent in zip(args, parents, strict=True) if parent is not None]
         # Shared, so that even a write to a part gives the cell new data, which shows below.
         before = [(x._cell, x._value.data.share()) for x in inputs]
+        kept_inputs = operands([x._value if is_tensor(x) else None for x in args]) if is_keeping() else None
         with Override(grad_enabled=False):
             if hasattr(cls, "setup_context"):
                 result = cls.forward(*args, **kwargs)
@@ -86,7 +88,10 @@ class Function:
             if was_written and not _among(x, ctx._dirty):
                 raise RuntimeError(f"{cls.__name__}: forward changed an input that requires grad: call ctx.mark_dirty")
         outputs = result if isinstance(result, tuple) else (result,)
-        recorded = _FunctionNode(cls, ctx, parents, outputs, given).record(outputs, args)
+        node = _FunctionNode(cls, ctx, parents, outputs, given)
+        if kept_inputs is not None:
+            node.kept = Kept(kept_inputs, operands([outputs[number]._value for number in node.positions]))
+        recorded = node.record(outputs, args)
         return recorded if isinstance(result, tuple) else recorded[0]
 
 

@@ -36,6 +36,7 @@ class State(threading.local):
 
     grad_enabled = True
     detect_anomaly = False
+    keep_values = False  # Nodes keep their small operands, for the picture of the tape.
     in_float64 = False  # Gradient checks run the user's float32 code in float64.
     before_change: Callable[[Any], None] | None = None  # Tells them of a module that is called, or a tensor written.
     strict = False  # check_op has shaders check their indices, and new buffers filled with NaN.

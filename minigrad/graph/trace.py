@@ -79,6 +79,8 @@ class Live(NamedTuple):
 class Trace:
     """What one call of a function did, apart from its kernels."""
 
+    is_rehearsal = False  # All that the call does will be undone, so its backward pass may enter an older graph.
+
     def __init__(self) -> None:
         self.start = next(clock)
         self.touched: dict[int, Touched] = {}

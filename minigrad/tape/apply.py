@@ -11,6 +11,7 @@ from minigrad.core.op import Attrs, Op
 from minigrad.core.state import state
 from minigrad.core.value import Value
 from minigrad.tape.base import is_tensor, new_view, wrap
+from minigrad.tape.kept import keep_call
 from minigrad.tape.node import Edge, Node
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class OpNode(Node):
         self.parents = parents
         self.input_shapes = [value.shape for value in inputs]
         self.is_compiled = state.queue is not None
+        if state.keep_values:
+            self.kept = keep_call(op, inputs, outputs)
 
         # An input is saved under its name, and an output under its position.
         saved: dict[str | int, Value] = {}

@@ -12,6 +12,7 @@ from minigrad.core.state import clock, state
 from minigrad.core.value import Spec, Value
 
 if TYPE_CHECKING:
+    from minigrad.tape.kept import Kept
     from minigrad.tensor import Tensor
 
 Edge: TypeAlias = tuple["Node", int]  # A node, and a position among its outputs.
@@ -34,6 +35,7 @@ class Node:
     is_compiled = False  # It was recorded in a compiled call, so a backward pass through it is fused.
     grad_owners: dict[int, weakref.ref[Tensor]] | None = None  # By output: the tensor whose `grad` gets the gradient.
     hooks: dict[int, GradientHooks] | None = None  # By output.
+    kept: Kept | None = None  # Under `keep_values`.
     origin = ""  # The user's line, under `detect_anomaly`.
 
     def __init__(self, outputs: Sequence[Value]) -> None:
