@@ -13,6 +13,7 @@ from minigrad.core.dtypes import KIND_ORDER, Array, DType, as_dtype, bool_, defa
 from minigrad.core.layout import Dims, Shape, as_dims, broadcast
 from minigrad.core.op import Attrs, Kernel, Op, Rule
 from minigrad.core.registry import register
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.reduce import Formulas, ReductionKernel
@@ -170,13 +171,17 @@ class Elementwise(Typed):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Promote the inputs, then run the op."""
-        operands: Sequence[Any] = args
-        attrs = kwargs
-        if kwargs or self.attributes or len(args) != len(self.inputs):
-            operands, given = self.bind(args, kwargs)
-            attrs = {name: self._attribute(name, value) for name, value in given.items()}
-        tensors = _if_all_float32(operands) if self.takes_float32 else None
-        return apply(self, tensors, attrs) if tensors else self._apply_promoted(operands, attrs)
+        try:
+            operands: Sequence[Any] = args
+            attrs = kwargs
+            if kwargs or self.attributes or len(args) != len(self.inputs):
+                operands, given = self.bind(args, kwargs)
+                attrs = {name: self._attribute(name, value) for name, value in given.items()}
+            tensors = _if_all_float32(operands) if self.takes_float32 else None
+            return apply(self, tensors, attrs) if tensors else self._apply_promoted(operands, attrs)
+        except Exception as error:
+            shorten(error)
+            raise
 
     def _apply_promoted(self, operands: Sequence[Any], attrs: Attrs) -> Tensor:
         """Run the op in the one dtype that its operands are promoted to, apart from the masks."""
@@ -227,11 +232,15 @@ class Reduction(Typed):
 
     def __call__(self, input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Reduce `dim`, or all dimensions."""
-        x = as_operand(self.name, input)
-        dims = as_dims(self.name, dim, x.ndim)
-        dtype = self.computes_in(x.dtype)
-        result = apply(self, [x if dtype is x.dtype else x.to(dtype)], {"dim": dims})
-        return result.reshape(_kept(x.shape, dims)) if keepdim else result
+        try:
+            x = as_operand(self.name, input)
+            dims = as_dims(self.name, dim, x.ndim)
+            dtype = self.computes_in(x.dtype)
+            result = apply(self, [x if dtype is x.dtype else x.to(dtype)], {"dim": dims})
+            return result.reshape(_kept(x.shape, dims)) if keepdim else result
+        except Exception as error:
+            shorten(error)
+            raise
 
     def infer(self, inputs: Sequence[Value], attrs: Attrs) -> tuple[Shape, DType]:
         """The shape without the reduced dimensions."""
@@ -260,9 +269,13 @@ class Shader(Op):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Run the op on the inputs as they are."""
-        operands, attrs = self.bind(args, kwargs)
-        attrs = {name: _snapshot(tuple(value) if isinstance(value, list) else value) for name, value in attrs.items()}
-        return apply(self, [as_operand(self.name, operand) for operand in operands], attrs)
+        try:
+            operands, attrs = self.bind(args, kwargs)
+            attrs = {name: _snapshot(tuple(x) if isinstance(x, list) else x) for name, x in attrs.items()}
+            return apply(self, [as_operand(self.name, operand) for operand in operands], attrs)
+        except Exception as error:
+            shorten(error)
+            raise
 
     def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         """A placeholder for each result."""

@@ -13,6 +13,7 @@ from minigrad.core import dtypes
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import as_dim
 from minigrad.core.state import clock, state
+from minigrad.core.tracebacks import shorten
 from minigrad.graph.trace import prevent_replay
 from minigrad.ops import convert, creation
 from minigrad.ops.methods import TensorMethods
@@ -214,7 +215,11 @@ class Tensor(TensorMethods):
         inputs: Any = None,
     ) -> None:
         """Add the gradient of this tensor to the `grad` of every leaf behind it."""
-        backward.backward(self, gradient, retain_graph, create_graph, inputs)
+        try:
+            backward.backward(self, gradient, retain_graph, create_graph, inputs)
+        except Exception as error:
+            shorten(error)
+            raise
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Set `requires_grad`."""

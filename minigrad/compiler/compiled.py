@@ -12,6 +12,7 @@ from minigrad.compiler.checking import CheckedQueue
 from minigrad.compiler.replay import Replayer
 from minigrad.compiler.results import detach_spent
 from minigrad.core.state import clock
+from minigrad.core.tracebacks import shorten
 from minigrad.graph.plan import Plan, joined
 from minigrad.graph.queue import Queue, can_defer, deferring
 from minigrad.nn import Module
@@ -38,12 +39,16 @@ class Compiled:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function. Inside another compiled function, its kernels join that one's."""
-        if not can_defer():
-            return self._function(*args, **kwargs)
-        result, plans = self._run_python(args, kwargs) if self._replayer is None else self._replayer(args, kwargs)
-        if plans != self._plans:
-            self.plan, self._plans = joined(plans), plans
-        return result
+        try:
+            if not can_defer():
+                return self._function(*args, **kwargs)
+            result, plans = self._run_python(args, kwargs) if self._replayer is None else self._replayer(args, kwargs)
+            if plans != self._plans:
+                self.plan, self._plans = joined(plans), plans
+            return result
+        except Exception as error:
+            shorten(error)
+            raise
 
     def _run_python(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Plan]]:
         def work() -> Any:

@@ -11,6 +11,7 @@ from typing_extensions import Self
 from minigrad.autograd.modes import no_grad
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
+from minigrad.core.tracebacks import shorten
 from minigrad.nn.old_order import move_to_end
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.convert import parse_to
@@ -52,19 +53,23 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run `forward` between the hooks."""
-        self._require_init()
-        if state.before_change is not None:
-            state.before_change(self)
-        for hook in tuple(self._before_forward.values()):
-            changed = hook(self, args)
-            if changed is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        output = self.forward(*args, **kwargs)
-        for hook in tuple(self._after_forward.values()):
-            changed = hook(self, args, output)
-            if changed is not None:
-                output = changed
-        return output
+        try:
+            self._require_init()
+            if state.before_change is not None:
+                state.before_change(self)
+            for hook in tuple(self._before_forward.values()):
+                changed = hook(self, args)
+                if changed is not None:
+                    args = changed if isinstance(changed, tuple) else (changed,)
+            output = self.forward(*args, **kwargs)
+            for hook in tuple(self._after_forward.values()):
+                changed = hook(self, args, output)
+                if changed is not None:
+                    output = changed
+            return output
+        except Exception as error:
+            shorten(error)
+            raise
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """Call `hook(module, args)` before forward. What it returns, if not None, replaces the arguments."""

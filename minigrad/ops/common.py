@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.core.dtypes import Array, DType, as_dtype, bool_, default_float, float16, float32, int64
 from minigrad.core.op import Op
 from minigrad.core.state import Function
+from minigrad.core.tracebacks import shorten
 from minigrad.tape.base import TensorBase
 
 if TYPE_CHECKING:
@@ -60,21 +61,25 @@ def public(function: Function) -> Function:
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        for position, name in tensor_parameters:
-            if position < len(args):
-                given = args[position]
-            elif name in kwargs:
-                given = kwargs[name]
-            else:
-                continue  # The call below reports a missing argument.
-            if not isinstance(given, TensorBase):
-                kind = type(given).__name__
-                raise TypeError(f"{function.__name__}: {name} must be a tensor, not {kind}: use minigrad.tensor()")
-        if kwargs:
-            for numpy_name, name in _NUMPY_KEYWORDS:
-                if numpy_name in kwargs and name in parameters and name not in kwargs:
-                    kwargs[name] = kwargs.pop(numpy_name)
-        return function(*args, **kwargs)
+        try:
+            for position, name in tensor_parameters:
+                if position < len(args):
+                    given = args[position]
+                elif name in kwargs:
+                    given = kwargs[name]
+                else:
+                    continue  # The call below reports a missing argument.
+                if not isinstance(given, TensorBase):
+                    kind = type(given).__name__
+                    raise TypeError(f"{function.__name__}: {name} must be a tensor, not {kind}: use minigrad.tensor()")
+            if kwargs:
+                for numpy_name, name in _NUMPY_KEYWORDS:
+                    if numpy_name in kwargs and name in parameters and name not in kwargs:
+                        kwargs[name] = kwargs.pop(numpy_name)
+            return function(*args, **kwargs)
+        except Exception as error:
+            shorten(error)
+            raise
 
     return cast(Function, checked)
 

@@ -12,6 +12,7 @@ from typing_extensions import Unpack
 from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType, as_dtype, default_float, dtype_of_number, int64
 from minigrad.core.layout import Shape, as_ints
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
 from minigrad.ops.convert import clone, pinned, to
@@ -43,13 +44,17 @@ def construct(
 
     `like` gives the defaults: it is a tensor whose dtype and device to take, or just a dtype.
     """
-    if dtype is None:
-        dtype = like if isinstance(like, np.dtype) else like.dtype
-    target_device = like._cell.data.device if device is None and is_tensor(like) else as_device(device)
-    result = build(as_dtype(dtype), target_device)
-    if requires_grad:
-        result.requires_grad = True
-    return result if device is None else pinned(result)
+    try:
+        if dtype is None:
+            dtype = like if isinstance(like, np.dtype) else like.dtype
+        target_device = like._cell.data.device if device is None and is_tensor(like) else as_device(device)
+        result = build(as_dtype(dtype), target_device)
+        if requires_grad:
+            result.requires_grad = True
+        return result if device is None else pinned(result)
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def as_shape(op: str, sizes: Sequence[Any], size: Sequence[int] | None = None) -> Shape:

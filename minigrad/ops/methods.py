@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.dtypes import DType
+from minigrad.core.tracebacks import shorten
 from minigrad.ops import convert, creation, random
 from minigrad.ops.indexing import gather, index
 from minigrad.ops.linalg import products
@@ -29,9 +30,13 @@ _OPERANDS = (TensorBase, np.ndarray, complex, *NUMBERS)  # Complex too, so that 
 
 def _operator(function: Method, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Any:
-        if not isinstance(other, _OPERANDS):
-            return NotImplemented
-        return function(other, self) if reflected else function(self, other)
+        try:
+            if not isinstance(other, _OPERANDS):
+                return NotImplemented
+            return function(other, self) if reflected else function(self, other)
+        except Exception as error:
+            shorten(error)
+            raise
 
     return method
 

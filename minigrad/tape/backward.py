@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from minigrad.core.backend import BACKENDS
 from minigrad.core.layout import contiguous
 from minigrad.core.state import lock, state
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import CaptureError, Value
 from minigrad.graph.queue import fusing
 from minigrad.tape.apply import OpNode
 from minigrad.tape.base import is_tensor, wrap
+from minigrad.tape.kept import keep_gradients
 from minigrad.tape.node import Edge, GradientHooks, Node, ancestors, grad_owner
 from minigrad.tape.operands import scalar
 
@@ -47,7 +49,11 @@ def backward(
                     _accumulate(owner, gradient)
 
     seeds = _seeds("backward", tensors, grad_tensors)
-    BackwardPass(seeds, chosen, retain_graph, create_graph).run(accumulate)
+    try:
+        BackwardPass(seeds, chosen, retain_graph, create_graph).run(accumulate)
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def grad(
@@ -81,7 +87,11 @@ def grad(
         return tuple(gradients)
 
     seeds = _seeds("grad", outputs, grad_outputs)
-    return BackwardPass(seeds, set(edges), retain_graph, create_graph).run(collect)
+    try:
+        return BackwardPass(seeds, set(edges), retain_graph, create_graph).run(collect)
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 class BackwardPass:
@@ -128,6 +138,7 @@ class BackwardPass:
         for edge, seed in self.seeds:
             self._add(edge, seed)
         found: dict[Edge, Tensor] = {}
+        for_picture = keep_gradients(self.seeds)
         while self.nodes:
             node = self.nodes.pop()
             grads = self.grads.pop(node, None)
@@ -135,6 +146,8 @@ class BackwardPass:
                 continue
             if node.hooks:
                 grads = [_through_hooks(node.hooks.get(position), grad) for position, grad in enumerate(grads)]
+            if for_picture is not None:
+                for_picture.note(node, grads)
             if node.grad_owners or self.targets is not None:
                 found.update(self._targets_among(node, grads))
             if node.parents:
@@ -190,7 +203,7 @@ def _refuse_if_gone(node: Node) -> None:
             f"backward: an earlier pass freed what {node.name} had saved: give that pass retain_graph=True, "
             "or detach() what you carry over from one step to the next"
         )
-    if state.trace is not None and node.order < state.trace.start:
+    if state.trace is not None and node.order < state.trace.start and not state.trace.is_rehearsal:
         raise CaptureError("backward reaches a result from before the call: compute it inside, or detach it")
 
 

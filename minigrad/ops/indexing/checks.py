@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import Array, int64
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl import faults
@@ -76,10 +77,14 @@ def checked_index(
     op: str, index: Tensor, size: int, wrap: bool = False, ignore: int | None = None, what: str = "index"
 ) -> Tensor:
     """`index` as int64 from 0 up to `size`. With `wrap`, negative ones count from the end."""
-    if index.dtype.kind not in "iu":
-        raise TypeError(f"{op}: each {what} must be an integer, not {index.dtype}: convert with long()")
-    error = IndexError, f"{op}: {what} {{value}} is out of range for a dimension of size {{size}}"
-    return _checked(index.long(), low=-size if wrap else 0, size=size, ignore=ignore, error=error)
+    try:
+        if index.dtype.kind not in "iu":
+            raise TypeError(f"{op}: each {what} must be an integer, not {index.dtype}: convert with long()")
+        error = IndexError, f"{op}: {what} {{value}} is out of range for a dimension of size {{size}}"
+        return _checked(index.long(), low=-size if wrap else 0, size=size, ignore=ignore, error=error)
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def forbid(condition: Tensor, message: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.core.dtypes import bool_, int64
 from minigrad.core.layout import Shape, broadcast, expands_to
 from minigrad.core.state import lock, state
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
 from minigrad.ops.convert import convert
@@ -137,25 +138,37 @@ def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
 
 def getitem(x: Tensor, key: Any) -> Tensor:
     """A view for integers, slices, None and `...`; a copy if the key holds tensors, lists or masks."""
-    view, tensors = _split_key(x, key)
-    if not tensors:
-        return view
-    rows = _as_rows(view, tensors)
-    taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
-    if not rows.numbers.ndim:
-        taken._cell = ViewCopy(taken._cell.data)
-    return taken.movedim(rows.dims_in_front, rows.dims_in_result).contiguous() if rows.place else taken
+    try:
+        view, tensors = _split_key(x, key)
+        if not tensors:
+            return view
+        rows = _as_rows(view, tensors)
+        taken = take_rows(rows.front.reshape(rows.shape), rows.numbers)
+        if not rows.numbers.ndim:
+            taken._cell = ViewCopy(taken._cell.data)
+        return taken.movedim(rows.dims_in_front, rows.dims_in_result).contiguous() if rows.place else taken
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def setitem(x: Tensor, key: Any, value: Any) -> None:
     """Write a number, or anything that broadcasts, to what the key selects."""
-    view, tensors = _split_key(x, key)
-    if not is_tensor(value):
-        value = x.new_full((), value) if isinstance(value, NUMBERS) else x.new_tensor(value)
-    if not tensors:
-        assign("index", view, _without_spare_ones(value, view.ndim))
-        return
-    value = converted_for(x, value)
+    try:
+        view, tensors = _split_key(x, key)
+        if not is_tensor(value):
+            value = x.new_full((), value) if isinstance(value, NUMBERS) else x.new_tensor(value)
+        if tensors:
+            _put(x, view, tensors, converted_for(x, value))
+        else:
+            assign("index", view, _without_spare_ones(value, view.ndim))
+    except Exception as error:
+        shorten(error)
+        raise
+
+
+def _put(x: Tensor, view: Tensor, tensors: dict[int, Tensor], value: Tensor) -> None:
+    """Write to the elements of a view of `x` that index tensors select."""
     writable_root("index", view)
     (dim, first), *others = tensors.items()
     with lock:

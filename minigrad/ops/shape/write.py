@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core.dtypes import KIND_ORDER, Array, as_dtype
 from minigrad.core.layout import Layout, Shape, expands_to
 from minigrad.core.state import Override, lock, state
+from minigrad.core.tracebacks import shorten
 from minigrad.core.value import CaptureError, Value
 from minigrad.declare import shader
 from minigrad.gl.codegen.write import WRITE
@@ -165,16 +166,20 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     name = f"{function.__name__.strip('_')}_"
 
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        with lock:
-            result = function(self, *args, **kwargs)
-            is_wider = KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
-            if is_wider or result._layout.shape != self._layout.shape:
-                raise RuntimeError(
-                    f"{name}: the result is {result.dtype} {result.shape}, which does not fit in "
-                    f"{self.dtype} {self.shape}: use the form that returns a new tensor"
-                )
-            is_new = not any(is_tensor(x) and x._cell is result._cell for x in (self, *args, *kwargs.values()))
-            return assign(name, self, result, is_new)
+        try:
+            with lock:
+                result = function(self, *args, **kwargs)
+                is_wider = KIND_ORDER[result.dtype.kind] > KIND_ORDER[self.dtype.kind]
+                if is_wider or result._layout.shape != self._layout.shape:
+                    raise RuntimeError(
+                        f"{name}: the result is {result.dtype} {result.shape}, which does not fit in "
+                        f"{self.dtype} {self.shape}: use the form that returns a new tensor"
+                    )
+                is_new = not any(is_tensor(x) and x._cell is result._cell for x in (self, *args, *kwargs.values()))
+                return assign(name, self, result, is_new)
+        except Exception as error:
+            shorten(error)
+            raise
 
     method.__name__, method.__doc__ = name, f"`{name[:-1]}`, in place."
     return method
