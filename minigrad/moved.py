@@ -10,6 +10,7 @@ from typing import Any
 
 # A module of release 0.1.0, and the module that now has the names which it lost.
 MOVED = {
+    "autograd.debugging": "autograd.picture",
     "core.backend": "core.device",
     "core.backward": "tape.backward",
     "core.base": "tape.base",

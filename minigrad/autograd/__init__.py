@@ -2,8 +2,19 @@
 
 from minigrad.autograd import functional
 from minigrad.autograd.checks import gradcheck, gradgradcheck
-from minigrad.autograd.debugging import detect_anomaly, graph
+from minigrad.autograd.debugging import detect_anomaly
 from minigrad.autograd.function import Function
+from minigrad.autograd.picture import graph, keep_values
 from minigrad.tape.backward import backward, grad
 
-__all__ = ["Function", "backward", "detect_anomaly", "functional", "grad", "gradcheck", "gradgradcheck", "graph"]
+__all__ = [
+    "Function",
+    "backward",
+    "detect_anomaly",
+    "functional",
+    "grad",
+    "gradcheck",
+    "gradgradcheck",
+    "graph",
+    "keep_values",
+]
