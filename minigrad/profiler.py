@@ -8,14 +8,18 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Self
 
 from minigrad.core.dispatch import Work, hooks
+from minigrad.core.display import html_table
 from minigrad.core.state import flush
 from minigrad.core.value import Data
 from minigrad.gl.drivers.current import timed
 from minigrad.gl.drivers.pool import pool
+
+_HEADINGS = "calls", "ms", "bytes up", "bytes down", "backend", "kernel"
 
 
 @dataclass
@@ -83,21 +87,32 @@ class profile:  # noqa: N801
         self._note(kernel, backend, start, seconds)
         return results
 
-    def table(self) -> str:
-        """A row for each kernel and backend, the slowest first."""
-        rows: dict[tuple[str, str], list[Event]] = {}
+    def _rows(self) -> list[tuple[str, ...]]:
+        groups: dict[tuple[str, str], list[Event]] = {}
         for event in self.events:
-            rows.setdefault((event.kernel, event.backend), []).append(event)
-        lines = [f"{'calls':>7} {'ms':>10} {'bytes up':>12} {'bytes down':>12}  {'backend':8} kernel"]
-        for (kernel, backend), events in sorted(rows.items(), key=lambda row: _total_seconds(row[1]), reverse=True):
-            seconds = _total_seconds(events)
+            groups.setdefault((event.kernel, event.backend), []).append(event)
+        rows: list[tuple[str, ...]] = []
+        for events in sorted(groups.values(), key=_total_seconds, reverse=True):
+            milliseconds = 1000 * _total_seconds(events)
             up = sum(event.uploaded for event in events)
             down = sum(event.downloaded for event in events)
-            lines.append(f"{len(events):7} {1000 * seconds:10.3f} {up:12,} {down:12,}  {backend:8} {kernel}")
-        return "\n".join(lines)
+            first = events[0]
+            rows.append((str(len(events)), f"{milliseconds:.3f}", f"{up:,}", f"{down:,}", first.backend, first.kernel))
+        return rows
+
+    def table(self) -> str:
+        """A row for each kernel and backend, the slowest first."""
+        return "\n".join("{:>7} {:>10} {:>12} {:>12}  {:8} {}".format(*row) for row in [_HEADINGS, *self._rows()])
 
     def __str__(self) -> str:
         return self.table()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self.table())
+
+    def _repr_html_(self) -> str:
+        caption = f"{len(self.events)} calls in {1000 * _total_seconds(self.events):.3f} ms"
+        return html_table(caption, _HEADINGS, self._rows(), number_columns=4)
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events as JSON that Perfetto and chrome://tracing open."""

@@ -2,40 +2,71 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.dispatch import backend_for
+from minigrad.core.display import Code
 from minigrad.core.dtypes import bool_, float32
-from minigrad.core.op import Op
+from minigrad.core.op import Call, Op
 from minigrad.core.registry import get_op
-from minigrad.core.value import from_array
+from minigrad.core.state import state
+from minigrad.core.value import NEEDS_NUMBERS, CaptureError, from_array
 from minigrad.gl.backend import backend
-from minigrad.graph.listing import Graph
 from minigrad.tape.base import wrap
+from minigrad.tape.node import users_line
 from minigrad.tape.operands import to_array
+from minigrad.tape.rehearsal import rehearse
+
+_NEEDS_NUMBERS = (
+    "it needs the numbers in a tensor (for item(), printing, a branch or a data-dependent shape), and nothing is "
+    "computed: return the tensor instead, or choose with where()"
+)
 
 
 def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
-    """The compute shaders that `op(*inputs, **attrs)` would run, one after another. Nothing is computed.
+    """The compute shaders that `op(*inputs, **attrs)` would run, one after another. Nothing is computed or changed.
 
-    Without inputs, a declared op is shown for a simple example.
+    It may run a backward pass and an optimizer. Without inputs, a declared op is shown for a simple example.
     """
-    function = get_op(op) if isinstance(op, str) or not inputs else op
-    if not inputs:
-        *arrays, own = _example(get_op(op))
+    if isinstance(op, str) or (not inputs and _stands_for_an_op(op, attrs)):
+        op = get_op(op)
+    if isinstance(op, Op) and not inputs:
+        *arrays, own = _example(op)
         inputs, attrs = tuple(wrap(from_array(to_array(x), "gl")) for x in arrays), own | attrs
-    graph = Graph()
-    with graph.recording():
-        function(*inputs, **attrs)
-    sources = []
-    for call in graph.kernels:
+    sections = []
+    for call in _kernels(functools.partial(op, *inputs, **attrs)):
         if backend_for(call) is backend:
             scalars = {value.data for value in call.inputs if value.data.is_number}
-            sources.append(backend.source([call], [out.data for out in call.outputs], scalars))
-    return "\n".join(sources) or "// It runs no shader.\n"
+            sections.append((call.op.name, backend.source([call], [out.data for out in call.outputs], scalars)))
+    return Code.from_sections(sections) or Code("// It runs no shader.\n")
+
+
+def _stands_for_an_op(function: Callable[..., Any], attrs: dict[str, Any]) -> bool:
+    """Whether a function that is given no inputs is to be looked up by its name, and not called."""
+    try:
+        inspect.signature(function).bind(**attrs)
+    except TypeError:
+        return True
+    return isinstance(function, Op)
+
+
+def _kernels(function: Callable[[], object]) -> list[Call]:
+    """Some ops add kernels that only their gradients need, so the tape is off unless the function fails without it."""
+    with contextlib.suppress(Exception):
+        return rehearse(function, grad_enabled=False)
+    try:
+        return rehearse(function, grad_enabled=state.grad_enabled)
+    except CaptureError as error:
+        cause = _NEEDS_NUMBERS if str(error) == NEEDS_NUMBERS else error
+        line = users_line(traceback.extract_tb(error.__traceback__))
+        raise CaptureError(f"source: cannot follow\n  {line}\nbecause {cause}") from None
 
 
 def _example(op: Op) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from minigrad.core.backend import Backend, FusedCalls, Runner
 from minigrad.core.cpu import cpu
 from minigrad.core.dispatch import hooks, observed
+from minigrad.core.display import Code, html_table
 from minigrad.core.dtypes import DType
 from minigrad.core.layout import Layout, Shape
 from minigrad.core.op import Attrs, Op
@@ -99,23 +100,40 @@ class Plan:
     def __len__(self) -> int:
         return len(self._kernels())
 
-    def __str__(self) -> str:
-        lines = [f"{len(self)} kernels for {self._op_count} ops"]
+    def _summary(self) -> str:
+        return f"{len(self)} kernels for {self._op_count} ops"
+
+    def _rows(self) -> list[tuple[str, str, str, str, str]]:
+        rows = []
         for number, step, kernel in self._kernels():
             reads = ", ".join(f"%{step.slots[x.data]}" for x in kernel.inputs if x.data not in kernel.scalars)
             writes = ", ".join(f"%{step.slots[data]} {data.shape}" for data in kernel.outputs)
-            lines.append(f"{number:3} {step.backend.name:3} {writes} = {_name(kernel)}({reads})")
+            rows.append((str(number), step.backend.name, writes, _name(kernel), reads))
+        return rows
+
+    def __str__(self) -> str:
+        lines = [self._summary()]
+        for number, backend, writes, name, reads in self._rows():
+            lines.append(f"{number:>3} {backend:3} {writes} = {name}({reads})")
         return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        headings = "launch", "backend", "writes", "kernel", "reads"
+        return html_table(self._summary(), headings, self._rows(), number_columns=1)
 
     def glsl(self) -> str:
         """The source of every kernel's shaders, in order."""
-        sources = []
+        sections = []
         for number, step, kernel in self._kernels():
             with step.settings:
                 source = step.backend.source(kernel.calls, kernel.outputs, kernel.scalars)
             if source:
-                sources.append(f"// Kernel {number}: {_name(kernel)}\n{source}")
-        return "\n".join(sources)
+                title = f"Kernel {number}: {_name(kernel)}"
+                sections.append((title, f"// {title}\n{source}"))
+        return Code.from_sections(sections)
 
 
 def joined(plans: Sequence[Plan]) -> Plan:

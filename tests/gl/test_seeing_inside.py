@@ -1,12 +1,17 @@
-"""Shader source, the profiler, the graph, anomalies, memory and the command line."""
+"""Shader source, the profiler, notebook display, anomalies, memory and the command line."""
 
+import functools
 import json
+import math
+import pickle
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
 import minigrad as mg
+from minigrad import nn
 from minigrad.core.dispatch import hooks
 
 
@@ -26,6 +31,116 @@ def test_every_built_in_shader_can_be_shown():
     built_in = [name for name, _ in mg.list_kernels("gl") if mg.get_op(name).__module__.startswith("minigrad.")]
     assert [name for name in built_in if "void main()" not in mg.gl.source(name)] == []
     assert mg.gl.source(mg.var, mg.ones(3, 4), 1).count("#version") > 2
+
+
+def test_the_source_of_a_backward_pass(gl_calls):
+    x = mg.tensor([-1.0, 2.0], requires_grad=True)
+    hidden = mg.elu(x)
+    loss = hidden.sum()
+    before = gl_calls.dispatches
+    for shown in [
+        mg.gl.source(lambda x: mg.elu(x).sum().backward(), x),
+        mg.gl.source(lambda: mg.autograd.grad(mg.elu(x).sum(), x, create_graph=True)),
+        mg.gl.source(loss.backward),
+        mg.gl.source(mg.autograd.grad, loss, x),
+        mg.gl.source(lambda: (hidden.retain_grad(), hidden.register_hook(mg.neg), (2 * loss).backward())),
+    ]:
+        assert "op_elu_grad(" in shown
+    assert "op_elu(" not in mg.gl.source(loss.backward)
+    assert gl_calls.dispatches == before
+    assert x.grad is None
+    loss.backward()
+    assert x.grad.tolist() == pytest.approx([math.exp(-1), 1])
+    assert hidden.grad is None
+    with pytest.raises(RuntimeError, match="an earlier pass freed"):
+        mg.gl.source(loss.backward)
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+
+class OwnOptimizer(mg.optim.Optimizer):
+    def __init__(self, params, lr):
+        super().__init__(params, {"lr": lr})
+
+    @mg.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for param in group["params"]:
+                total = self.state[param].setdefault("total", mg.zeros_like(param))
+                param -= group["lr"] * total.add_(param.grad)
+
+
+@pytest.mark.parametrize("kind", [mg.optim.Adam, functools.partial(mg.optim.SGD, momentum=0.9), OwnOptimizer])
+def test_the_source_of_a_training_step_leaves_the_run_as_it_was(kind):
+    def train(look):
+        mg.manual_seed(1)
+        model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ELU(), nn.Dropout(), Counting())
+        optimizer = kind(model.parameters(), lr=0.1)
+        scheduler = mg.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        loader = mg.utils.data.DataLoader(mg.randn(8, 3), batch_size=4, shuffle=True)
+
+        def step():
+            scheduler.step()
+            optimizer.zero_grad(set_to_none=False)
+            model.train()(next(iter(loader))).square().mean().backward()
+            optimizer.step()
+
+        for _ in range(3):
+            model.eval()
+            if look:
+                assert "op_elu_grad(" in mg.gl.source(step)
+                assert not model.training
+            step()
+        tensors = [*model.state_dict().values(), *(param.grad for param in model.parameters())]
+        return [x.tolist() for x in tensors], scheduler.state_dict(), mg.get_rng_state()
+
+    assert train(look=True) == train(look=False)
+
+
+def test_the_source_of_a_forward_pass_does_not_depend_on_the_tape():
+    weight = mg.ones(3, requires_grad=True)
+    for function in mg.norm, lambda x: x.mul_(2):
+        assert mg.gl.source(function, weight) == mg.gl.source(function, weight.detach())
+    assert weight.tolist() == [1, 1, 1]
+
+
+def test_the_source_has_no_numbers_to_give():
+    x, losses = mg.ones(3, requires_grad=True), []
+    with pytest.raises(RuntimeError, match=r"(?s)source: cannot follow.*x.sum\(\).item\(\).*return the tensor"):
+        mg.gl.source(lambda: x.sum().item())
+    mg.gl.source(lambda: losses.append(x.sum()))
+    with pytest.raises(RuntimeError, match=r"never computed, because gl\.source"):
+        (losses[0] + 1).item()
+
+
+def shown_text(thing):
+    """The tags and the text of what a notebook shows."""
+    root = ElementTree.fromstring(f"<div>{thing._repr_html_()}</div>")
+    return {element.tag for element in root.iter()}, "".join(root.itertext())
+
+
+def test_a_notebook_shows_the_users_text_as_text(own_registry):
+    odd = mg.elementwise(glsl="x < 1.0 && x > 0.0 ? x : 0.0 /* </pre><b> */")(lambda x: x * ((x < 1) & (x > 0)))
+    compiled = mg.compile(lambda x: odd(x).sum())
+    with mg.profile() as profile:
+        compiled(mg.ones(5))
+    for table in profile, compiled.plan:
+        tags, text = shown_text(table)
+        assert "table" in tags and "<lambda>" in text
+    for code in mg.gl.source(odd), mg.gl.source(compiled, mg.ones(5)), compiled.plan.glsl():
+        tags, text = shown_text(code)
+        assert "pre" in tags and "b" not in tags
+        assert all(line in text for line in code.splitlines())
+        assert isinstance(code, str) and "x < 1.0 && x > 0.0" in code
+        assert type(pickle.loads(pickle.dumps(code))) is str
 
 
 def test_the_profiler_counts_calls_time_and_bytes(tmp_path):
@@ -51,14 +166,6 @@ def test_the_profiler_sees_fused_kernels():
     with mg.profile() as profile:
         compiled(x), compiled(x)
     assert [event.kernel for event in profile.events] == ["mul+exp"] * 2
-
-
-def test_the_graph_keeps_names_as_text():
-    weight = mg.ones(3, requires_grad=True)
-    dot = mg.autograd.graph((weight * weight).sum(), {'<b>"w"\\N</b>': weight})
-    assert dot.source.count("->") == 3
-    assert r"<b>\"w\"\\N</b>" in dot.source
-    assert hasattr(dot, "_repr_mimebundle_")
 
 
 def test_an_anomaly_names_the_kernel_and_the_forward_line(device):

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from minigrad.core.layout import ceil_div
-from minigrad.graph.trace import prevent_replay
+from minigrad.graph.trace import prevent_replay, watch
 from minigrad.ops.random import Generator, default_generator
 
 Item = TypeVar("Item", covariant=True)
@@ -16,8 +16,10 @@ Item = TypeVar("Item", covariant=True)
 
 def numpy_generator(generator: Generator | None) -> np.random.Generator:
     """A NumPy generator, seeded by one draw from `generator` or the default one."""
+    stream = generator or default_generator
+    watch(vars(stream), "_draws")  # So that a trace can take the draw back.
     prevent_replay("it shuffles or samples a dataset: pass the batch as an argument")
-    key = (generator or default_generator)._next_key()
+    key = stream._next_key()
     return np.random.default_rng(key % 2**64)  # NumPy takes no negative seed.
 
 
