@@ -34,7 +34,7 @@ else:
     ctx = window.ctx
     screen = window.fbo
 
-mg.gl.attach(ctx)  # This must come before the first tensor is made.
+mg.gl.attach(ctx)
 print("Running on", mg.gl.info()["renderer"])
 
 file = args.image or matplotlib.cbook.get_sample_data("grace_hopper.jpg")
@@ -92,6 +92,10 @@ for frame in trange(args.frames):
     elif frame >= len(frames) ** 2 / 2:  # Keep more frames early on, when the image changes fastest.
         screenshot = Image.frombytes("RGB", screen.size, screen.read())
         frames.append(ImageOps.flip(screenshot))  # OpenGL's rows run from the bottom up.
+
+mg.gl.detach()  # Now the model and the loss no longer need the window.
+if not args.headless:
+    window.destroy()
 
 print(f"Final loss: {loss:.5f}")
 if args.headless:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.backend import Backend, FusedCalls, Runner, register_backend
-from minigrad.core.dtypes import Array
-from minigrad.core.op import Attrs, Call
+from minigrad.core.dtypes import Array, DType
+from minigrad.core.op import Attrs, Call, Registry
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults, strict
@@ -23,9 +23,9 @@ from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
 from minigrad.gl.codegen.merge import merged
 from minigrad.gl.codegen.schedule import Fusible, Launch
 from minigrad.gl.codegen.text import identifiers
-from minigrad.gl.drivers.current import driver, is_available, on_driver, start
+from minigrad.gl.drivers.current import driver, is_available, on_driver
 from minigrad.gl.drivers.pool import download
-from minigrad.gl.executable import Executable, program_of, resident
+from minigrad.gl.executable import Executable, program_for, program_of, resident
 
 MAX_CACHED_KERNELS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
@@ -49,18 +49,25 @@ class GlBackend(Backend):
 
     name = "gl"
     fuses = True
-    dtypes = frozenset(WIDTHS)
+    dtypes: frozenset[DType] = frozenset(WIDTHS)
 
     def __init__(self) -> None:
         self._executables: dict[Hashable, Runner] = {}  # For eager calls and plans alike, oldest first.
 
     def start(self) -> None:
         """Open the context."""
-        start()
+        driver()
+
+    def forget_kernels(self, has_shaders: bool) -> None:
+        """Get ready for another driver. If that has no shaders, every call on this device goes to NumPy."""
+        self.dtypes = frozenset(WIDTHS if has_shaders else ())
+        self._executables.clear()
+        program_for.cache_clear()
+        Registry.version += 1  # Plans and replays hold executables, so they must be made again too.
 
     def pin(self, data: Data) -> None:
         """Upload `data`, unless its dtype has to stay on the host."""
-        if data.dtype in WIDTHS:
+        if data.dtype in self.dtypes:
             resident(data, self)
 
     @on_driver

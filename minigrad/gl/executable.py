@@ -18,9 +18,9 @@ from minigrad.gl.codegen.glsl.declarations import Block
 from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
 from minigrad.gl.codegen.schedule import LateUniform, Launch, Window, bound_value
-from minigrad.gl.drivers.current import driver, on_driver
+from minigrad.gl.drivers.current import driver, on_driver, process
 from minigrad.gl.drivers.interface import BufferRange, DispatchPlan, Lease, Program
-from minigrad.gl.drivers.pool import pool, size_class, upload
+from minigrad.gl.drivers.pool import download, pool, size_class, upload
 
 MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for two seconds.
 
@@ -37,6 +37,7 @@ class Executable:
     ) -> None:
         slots = {data: slot for slot, data in enumerate(dict.fromkeys([*inputs, *outputs]))}
         self._backend = backend
+        self._driver = process.driver
         self._is_strict = state.strict
         self._steps = [Step(name, launch, inputs, slots) for launch in launches]
         self._slot_count = len(slots)
@@ -59,11 +60,14 @@ class Executable:
     @on_driver
     def __call__(self, inputs: Sequence[Value], attrs: Sequence[Attrs], outputs: Sequence[Data]) -> None:
         """Run on data like the placeholders that it was made for, and fill `outputs`."""
+        if self._driver is not process.driver:
+            raise RuntimeError("another thread called attach or detach while this op was starting: call it again")
         backend = self._backend
         leases: list[Any] = [None] * self._slot_count
         for slot in self._input_slots:
             data = inputs[slot].data
-            leases[slot] = data.remote if data.backend is backend else resident(data, backend)
+            is_resident = data.backend is backend and data.remote.buffer.is_on_gpu
+            leases[slot] = data.remote if is_resident else resident(data, backend)
         if self._fault_slot is not None:
             leases[self._fault_slot] = faults.expect()
 
@@ -122,6 +126,8 @@ def resident(data: Data, backend: Any) -> Lease:
     if data.backend is not backend:
         data.host = frozen(Value(data).array())
         data.remote, data.backend = upload(data.host), backend
+    elif not data.remote.buffer.is_on_gpu:
+        data.remote = upload(download(data.remote, data.dtype, range(data.size)) if data.host is None else data.host)
     lease: Lease = data.remote
     return lease
 

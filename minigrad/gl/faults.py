@@ -49,7 +49,14 @@ def expect() -> Lease:
     thread = threading.current_thread()
     if thread not in _pending:
         _pending[thread] = upload(np.zeros(3, int64))
+    elif not _pending[thread].buffer.is_on_gpu:
+        _pending[thread] = upload(download(_pending[thread], int64, range(3)))
     return _pending[thread]
+
+
+def forget() -> None:
+    """Drop the reports that have not been read, because they are lost along with the results that they were about."""
+    _pending.clear()
 
 
 def raise_if_any() -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from minigrad.core.dtypes import DType, as_dtype, float32, int64
+from minigrad.core.dtypes import DType, as_dtype, float16, float32, int64
 from minigrad.core.layout import Shape, as_ints, ceil_div
 from minigrad.core.registry import get_op
 from minigrad.core.state import state
@@ -24,16 +24,21 @@ from minigrad.tape.base import is_tensor, wrap
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-_BYTES = {
-    "pack": {"FROM": "vec4", "TO": "uint", "CONVERT": "packUnorm4x8"},
-    "unpack": {"FROM": "uint", "TO": "vec4", "CONVERT": "unpackUnorm4x8"},
-}
+
+class _Packing(NamedTuple):
+    """How the channels of a narrow texture lie in 32-bit words."""
+
+    per_word: int
+    suffix: str  # Of GLSL's `pack` and `unpack` functions.
 
 
-def _check_owner(op: str, thing: Any, kind: type) -> None:
+_PACKINGS = {"f1": _Packing(4, "Unorm4x8"), "f2": _Packing(2, "Half2x16")}
+
+
+def _check_object(op: str, thing: Any, kind: type) -> None:
     if state.trace is not None:
         raise CaptureError(f"{op} copies at once: call it outside the replayed function")
-    host.check_owner(op, thing, kind)
+    host.check_object(op, thing, kind)
 
 
 def _check_size(op: str, buffer: host.Buffer, shape: Shape, dtype: DType) -> None:
@@ -51,18 +56,20 @@ def _allocate(shape: Shape, dtype: DType) -> Data:
     return data
 
 
-def _shape_as_bytes(shape: Shape) -> Shape:
-    """The shape of float32 data that has room for a byte for each element of `shape`."""
-    return (ceil_div(math.prod(shape), 4),)
+def _packed_shape(shape: Shape, packing: _Packing) -> Shape:
+    """The shape of float32 data that has room for the packed elements of `shape`."""
+    return (ceil_div(math.prod(shape), packing.per_word),)
 
 
 @on_driver
-def _convert_bytes(direction: str, data: Data, shape: Shape) -> Data:
-    """Pack floats into normalised bytes, or unpack them. Four bytes are stored in the place of one float."""
+def _convert(direction: str, packing: _Packing, data: Data, shape: Shape) -> Data:
+    """Either "pack" floats into words or "unpack" them. A word is stored in the place of one float."""
+    floats = f"vec{packing.per_word}"
+    source_type, result_type = (floats, "uint") if direction == "pack" else ("uint", floats)
+    source = shader_file(__file__, "pixels", FROM=source_type, TO=result_type, CONVERT=direction + packing.suffix)
     x, result = data.placeholder(), Data(shape, float32, "gl")
     gl = Schedule(get_op("clone"), set(), target=current_target())
-    bindings = {"x": Value(x), "result": Value(result)}
-    gl.launch(shader_file(__file__, "bytes", **_BYTES[direction]), min(x.size, result.size), bindings)
+    gl.launch(source, min(x.size, result.size), {"x": Value(x), "result": Value(result)})
     Executable(direction, gl.launches, [x], [result], backend)([Value(data)], [], [result])
     return result
 
@@ -78,7 +85,7 @@ def _dense(op: str, tensor: Tensor) -> Data:
 
 def from_buffer(buffer: host.Buffer, shape: Sequence[int], dtype: Any = float32) -> Tensor:
     """A tensor with what an attached context's moderngl buffer holds now. The buffer stays the application's."""
-    _check_owner("from_buffer", buffer, host.Buffer)
+    _check_object("from_buffer", buffer, host.Buffer)
     shape, dtype = as_ints("from_buffer", [shape]), as_dtype(dtype)
     _check_size("from_buffer", buffer, shape, dtype)
     data = _allocate(shape, dtype)
@@ -88,7 +95,7 @@ def from_buffer(buffer: host.Buffer, shape: Sequence[int], dtype: Any = float32)
 
 def to_buffer(tensor: Tensor, buffer: host.Buffer) -> None:
     """Write a float32 or int64 tensor, in row-major order, to a moderngl buffer of just its size."""
-    _check_owner("to_buffer", buffer, host.Buffer)
+    _check_object("to_buffer", buffer, host.Buffer)
     data = _dense("to_buffer", tensor)
     _check_size("to_buffer", buffer, tensor.shape, tensor.dtype)
     host.write_buffer(buffer, resident(data, backend))
@@ -96,24 +103,27 @@ def to_buffer(tensor: Tensor, buffer: host.Buffer) -> None:
 
 def from_texture(texture: host.Texture) -> Tensor:
     """A float32 tensor of shape (height, width, channels). Bytes become 0 to 1. Row 0 is the texture's row 0."""
-    _check_owner("from_texture", texture, host.Texture)
-    shape = host.texture_shape("from_texture", texture)
-    data = _allocate(_shape_as_bytes(shape) if host.holds_bytes(texture) else shape, float32)
+    _check_object("from_texture", texture, host.Texture)
+    shape = texture.height, texture.width, texture.components
+    packing = _PACKINGS.get(texture.dtype)
+    data = _allocate(_packed_shape(shape, packing) if packing else shape, float32)
     host.read_texture(texture, data.remote)
-    if host.holds_bytes(texture):
-        data = _convert_bytes("unpack", data, shape)
+    if packing:
+        data = _convert("unpack", packing, data, shape)
     return wrap(Value(data))
 
 
 def to_texture(tensor: Tensor, texture: host.Texture) -> None:
-    """Write a float32 tensor of shape (height, width, channels). For bytes, it is clamped to between 0 and 1."""
-    _check_owner("to_texture", texture, host.Texture)
-    shape = host.texture_shape("to_texture", texture)
+    """Write a float32 or float16 tensor of shape (height, width, channels). For bytes, it is clamped to 0 to 1."""
+    _check_object("to_texture", texture, host.Texture)
+    shape = texture.height, texture.width, texture.components
+    if is_tensor(tensor) and tensor.dtype == float16:
+        tensor = tensor.float()
     data = _dense("to_texture", tensor)
     if tensor.dtype != float32:
         raise TypeError(f"to_texture: the tensor is {tensor.dtype}: convert it with float(), and scale bytes to 0..1")
     if shape not in (tensor.shape, (*tensor.shape, 1)):
         raise ValueError(f"to_texture: the tensor has shape {tensor.shape}, but the texture's is {shape}")
-    if host.holds_bytes(texture):
-        data = _convert_bytes("pack", data, _shape_as_bytes(shape))
+    if packing := _PACKINGS.get(texture.dtype):
+        data = _convert("pack", packing, data, _packed_shape(shape, packing))
     host.write_texture(texture, resident(data, backend))

@@ -1,4 +1,4 @@
-"""Living inside a graphics application. Each test has a process of its own, since `attach` comes first."""
+"""Living inside a graphics application. Each test has a process of its own, since `attach` holds for all of it."""
 
 import os
 import shutil
@@ -83,7 +83,7 @@ def test_an_attached_host_draws_the_same_and_shares_buffers_and_textures(host):
             x = mg.gl.from_buffer(source, (2, 3))
             x[0] += 10
             mg.gl.to_buffer(x.t(), target)
-            for dtype in "f4", "f1":
+            for dtype in "f4", "f2", "f1":
                 for channels in 1, 2, 3, 4:
                     texture = ctx.texture((5, 3), channels, dtype=dtype)
                     mg.gl.to_texture(mg.rand(3, 5, channels), texture)
@@ -100,6 +100,13 @@ def test_an_attached_host_draws_the_same_and_shares_buffers_and_textures(host):
             mg.gl.to_texture(mg.tensor(pixels), texture)
             assert texture.read() == expected.tobytes()
             np.testing.assert_allclose(mg.gl.from_texture(texture), expected / (255 if dtype == "f1" else 1), 1e-6)
+
+        halves = np.resize(np.array([1 / 3, -2.5, 1e-7, 65519, 7e4, -np.inf, np.nan], "f4"), (3, 5, 3))
+        rounded, half_texture = mg.tensor(halves).half(), ctx.texture((5, 3), 3, dtype="f2")
+        for tensor in mg.tensor(halves), rounded.flip(0):
+            mg.gl.to_texture(tensor, half_texture)
+            np.testing.assert_array_equal(np.frombuffer(half_texture.read(), "f2"), tensor.half().flatten())
+            np.testing.assert_array_equal(mg.gl.from_texture(half_texture).numpy(), tensor.half().float(), strict=True)
 
         for complaint, action in [
             ("24 bytes", lambda: mg.gl.from_buffer(source, (7,))),
@@ -175,8 +182,16 @@ def test_without_attach_the_host_stays_current_and_whole(host, first):
         assert moderngl.get_context() is ctx
         with pytest.raises(ValueError, match="attach"):
             mg.gl.from_buffer(scene.buffer, (4,))
-        with pytest.raises(RuntimeError, match="before the first tensor"):
-            mg.gl.attach(ctx)
+
+        earlier = mg.arange(4.0).to("gl") * 2
+        mg.gl.attach(ctx)
+        assert scene.draw() == before
+        mg.gl.to_buffer(earlier, target := ctx.buffer(reserve=16))
+        assert np.frombuffer(target.read(), "f4").tolist() == [0, 2, 4, 6]
+        train()
+        mg.gl.detach()
+        train()
+        assert scene.draw() == before
     """)
 
 

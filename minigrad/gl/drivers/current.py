@@ -10,6 +10,7 @@ from threading import get_ident
 from typing import Any, cast
 
 from minigrad.core.state import Function, flush
+from minigrad.gl.drivers.absent import AbsentDriver
 from minigrad.gl.drivers.interface import Driver, Result
 from minigrad.gl.drivers.opengl import startup
 from minigrad.gl.drivers.opengl.driver import open_driver
@@ -23,7 +24,6 @@ class _Process:
         self.driver: Driver | None = None
         self.failure = ""  # Why there is no driver. Opening is tried once.
         self.local_rank = 0  # This process's number among those that share the machine's GPUs.
-        self.is_used = False  # Once tensors may live on the driver, it cannot be exchanged for another.
         self.is_forked = False
         self.thread_inside: int | None = None  # The thread that is within `Driver.enter`.
 
@@ -34,11 +34,11 @@ process = _Process()
 def driver() -> Driver:
     """The driver, opened if need be. Raises RuntimeError with the cause and the remedy if there is none."""
     if process.driver is None:
-        _refuse_fork()
+        refuse_fork()
         with process.lock:
             if process.driver is None and not process.failure:
                 try:
-                    process.driver = open_driver(os.environ.get("MINIGRAD_GPU", ""), process.local_rank)
+                    process.driver = open_own_driver()
                 except RuntimeError as error:
                     process.failure = str(error)
     if process.driver is None:
@@ -46,10 +46,9 @@ def driver() -> Driver:
     return process.driver
 
 
-def start() -> None:
-    """Open the driver, and settle on it for good."""
-    driver()
-    process.is_used = True
+def open_own_driver() -> Driver:
+    """A new driver, on the GPU that this process should use."""
+    return open_driver(os.environ.get("MINIGRAD_GPU", ""), process.local_rank)
 
 
 def on_driver(function: Function) -> Function:
@@ -65,10 +64,9 @@ def on_driver(function: Function) -> Function:
             return function(*args)
         with process.lock:
             if process.is_forked:
-                _refuse_fork()
+                refuse_fork()
             opened = process.driver or driver()
             try:
-                process.is_used = True
                 process.thread_inside = thread
                 return opened.enter(function, args)
             finally:
@@ -82,10 +80,9 @@ def is_available() -> bool:
     if process.is_forked or (process.driver is None and os.environ.get("MINIGRAD_DEVICE") == "cpu"):
         return False
     try:
-        driver()
+        return not isinstance(driver(), AbsentDriver)
     except RuntimeError:
         return False
-    return True
 
 
 def info() -> dict[str, Any]:
@@ -114,7 +111,8 @@ def timed(work: Callable[[], Result]) -> tuple[Result, float]:
     return driver().timed(work)
 
 
-def _refuse_fork() -> None:
+def refuse_fork() -> None:
+    """Raise in the child of a process that had used OpenGL."""
     if process.is_forked:
         raise RuntimeError(
             "OpenGL cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"

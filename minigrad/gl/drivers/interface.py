@@ -18,6 +18,10 @@ from minigrad.gl.codegen.limits import Limits
 Result = TypeVar("Result")
 
 
+class ContextGoneError(RuntimeError):
+    """The context of a driver has been destroyed by its owner."""
+
+
 class Driver(ABC):
     """One GPU, open. All other methods, and those of the objects that they return, are called within `enter`."""
 
@@ -54,6 +58,13 @@ class Driver(ABC):
     def timed(self, work: Callable[[], Result]) -> tuple[Result, float]:
         """The result of `work`, and the seconds that the GPU spent on it."""
 
+    def is_gone(self) -> bool:
+        """Whether someone else has destroyed the context, with all that was in it. Ask outside `enter`."""
+        return False
+
+    def close(self) -> None:  # noqa: B027 (a driver may have nothing to free)
+        """Free all that the driver holds, after which it is never used. Call it outside `enter`."""
+
     @property
     def software_tuning(self) -> bool:
         """Whether this thread's settings ask for the kernels that suit a software driver."""
@@ -62,6 +73,8 @@ class Driver(ABC):
 
 class Buffer(ABC):
     """Memory on the GPU. Copies and dispatches take effect in the order of their calls."""
+
+    is_on_gpu = True  # False for what is left of one that has been evicted.
 
     @abstractmethod
     def write(self, words: Array) -> None:

@@ -14,7 +14,8 @@ from minigrad.core.dtypes import Array, DType, bool_
 from minigrad.core.layout import ceil_div
 from minigrad.core.state import flush
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge
-from minigrad.gl.drivers.current import driver, on_driver, process
+from minigrad.gl.drivers.current import driver, on_driver
+from minigrad.gl.drivers.evicted import EvictedBuffer
 from minigrad.gl.drivers.interface import Buffer, Lease
 
 MAX_CACHED_BYTES = 512 * 2**20
@@ -31,10 +32,11 @@ def size_class(nbytes: int) -> int:
 class _Entry:
     """A buffer in the pool, whether idle or leased."""
 
-    __slots__ = ("buffer", "on_return", "watcher")
+    __slots__ = ("buffer", "capacity", "on_return", "watcher")
 
-    def __init__(self, buffer: Buffer, shelf: dict[_Entry, Any]) -> None:
+    def __init__(self, buffer: Buffer, capacity: int, shelf: dict[_Entry, Any]) -> None:
         self.buffer = buffer
+        self.capacity = capacity
         # It runs as a lease dies, on any thread. Python code there, as in a __del__, would swallow a Ctrl-C.
         self.on_return: Callable[[Any], None] = functools.partial(shelf.__setitem__, self)
         self.watcher: weakref.ref[Lease] | None = None
@@ -74,7 +76,7 @@ class Pool:
         except MemoryError:
             self.empty()
             buffer = driver().new_buffer(capacity)
-        entry = _Entry(buffer, self._shelves[capacity])
+        entry = _Entry(buffer, capacity, self._shelves[capacity])
         self._entries.add(entry)
         self.total_bytes += capacity
         return entry
@@ -93,6 +95,32 @@ class Pool:
                 self.total_bytes -= capacity
                 entry.buffer.free()
         driver().reclaim()
+
+    def evict(self) -> None:
+        """Give each lease a copy of its bytes on the host in place of its buffer, and free all buffers."""
+        for entry, lease in self._leased():
+            contents = np.empty(entry.capacity, np.uint8)
+            entry.buffer.read_into(contents, 0)
+            self.downloaded_bytes += entry.capacity
+            lease.buffer = EvictedBuffer(contents)
+            entry.watcher = None
+            entry.on_return(None)
+        self.empty()
+
+    def abandon(self) -> bool:
+        """Forget all buffers without a call to the driver, which is gone. Returns whether any was in use."""
+        leased = self._leased()
+        for entry, lease in leased:
+            lease.buffer = EvictedBuffer(None)
+            entry.watcher = None
+        self._shelves.clear()
+        self._entries.clear()
+        self.total_bytes = 0
+        return bool(leased)
+
+    def _leased(self) -> list[tuple[_Entry, Lease]]:
+        watched = [(entry, entry.watcher()) for entry in self._entries if entry.watcher is not None]
+        return [(entry, lease) for entry, lease in watched if lease is not None]
 
 
 pool = Pool()
@@ -134,7 +162,7 @@ def memory_allocated() -> int:
 def memory_cached() -> int:
     """The bytes of GPU memory that are kept idle, for reuse."""
     flush()
-    return _idle_bytes() if process.is_used else 0
+    return _idle_bytes() if pool.total_bytes else 0
 
 
 def empty_cache() -> None:

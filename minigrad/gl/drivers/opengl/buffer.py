@@ -20,7 +20,7 @@ class GlBuffer(Buffer):
     def __init__(self, driver: GlDriver, capacity: int) -> None:
         self._driver = driver
         self.textures: dict[int, int] = {}  # By the words in a texel.
-        self.storage = driver.ctx.buffer(reserve=capacity)
+        self.storage = driver.own(driver.ctx.buffer(reserve=capacity))
         try:
             driver.check(f"allocating {capacity:,} bytes")
         except BaseException:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
+import gc
 import struct
-import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from minigrad.gl.codegen.text import shader_file
 from minigrad.gl.drivers.interface import Dispatch, DispatchPlan, Driver, Program, Result
 from minigrad.gl.drivers.opengl import native, startup, texels
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
-from minigrad.gl.drivers.opengl.functions import ACTIVE_TEXTURE, CURRENT_PROGRAM, TEXTURE0, TEXTURE_BUFFER, Functions
+from minigrad.gl.drivers.opengl.functions import TEXTURE0, TEXTURE_BUFFER, Functions
 from minigrad.gl.drivers.opengl.program import GlProgram
 
 MAX_BLOCKS = 16  # A host application is told that bindings above these are left alone.
@@ -51,6 +51,7 @@ class GlDriver(Driver):
         self.gpus = gpus or [self.renderer]
         self.limits = _limits(ctx.info)
         self._macros: dict[str, int | None] = {}
+        self._owned: set[Any] = set()
         self._context_getters = [system.current_context for system in native.systems()]
         self._bind = binding.system.binder(binding)
         self._unbind = binding.system.releaser(binding)
@@ -63,7 +64,10 @@ class GlDriver(Driver):
             if has_context() and (outer := native.current()) != self.binding:
                 make_current = functools.partial(native.switch, outer, self.binding)
                 put_back = functools.partial(native.switch, self.binding, outer)
+        was_collecting = gc.isenabled()
         try:
+            # If a host's moderngl object were collected now, it would delete the object of ours that has its name.
+            gc.disable()
             if not make_current():
                 raise RuntimeError("the OpenGL context cannot be made current: it is lost, or another thread has it")
             return function(*args)
@@ -73,6 +77,9 @@ class GlDriver(Driver):
             except BaseException:  # Ctrl-C. If the context stayed current, no other thread could have it.
                 put_back()
                 raise
+            finally:
+                if was_collecting:
+                    gc.enable()
 
     def new_buffer(self, capacity: int) -> GlBuffer:
         """A storage buffer."""
@@ -91,7 +98,7 @@ class GlDriver(Driver):
         """1 if the compiler defines this macro, as it does for each extension. GL has no query, so a shader asks."""
         if macro not in self._macros:
             probe = f"#version 430\n#ifdef {macro}\nlayout(local_size_x = 2) in;\n#else\nlayout(local_size_x = 1) in;\n"
-            shader = self.ctx.compute_shader(probe + "#endif\nvoid main() {}\n")
+            shader = self.own(self.ctx.compute_shader(probe + "#endif\nvoid main() {}\n"))
             self._macros[macro] = 1 if self.raw.workgroup_size(shader.glo)[0] == 2 else None
             self.release(shader)
         return self._macros[macro]
@@ -134,10 +141,28 @@ class GlDriver(Driver):
             seconds = time.perf_counter() - start
         return result, seconds
 
+    def own(self, thing: Result) -> Result:
+        """Note a new moderngl object, which lasts until it is released or the driver is closed."""
+        self._owned.add(thing)
+        return thing
+
     def release(self, thing: Any) -> None:
         """Free a moderngl object, whatever the `gc_mode` of a host's context."""
         thing.release()
-        del thing.ctx  # Or its finaliser would hand the dead object to the host's collector.
+        self._forget(thing)
+
+    def _forget(self, thing: Any) -> None:
+        self._owned.remove(thing)
+        del thing.ctx  # Or its finaliser would delete its name from whichever context is current by then.
+
+    def close(self) -> None:
+        """Destroy the context."""
+        outer = native.current()
+        try:
+            if native.switch(outer, self.binding):
+                self.ctx.release()
+        finally:
+            native.switch(native.current(), outer)
 
     @functools.cached_property
     def _timer(self) -> moderngl.Query:
@@ -146,32 +171,6 @@ class GlDriver(Driver):
     @functools.cached_property
     def _let_go(self) -> GlProgram:
         return GlProgram(self, shader_file(__file__, "let_go"), use_textures=True)
-
-
-class AttachedDriver(GlDriver):
-    """A host application's context. Make it on the thread that draws."""
-
-    def __init__(self, ctx: moderngl.Context, binding: native.Binding) -> None:
-        super().__init__(ctx, binding, gpus=[])
-        self._thread = threading.get_ident()
-
-    def enter(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
-        """Make the context current if it is not, and leave the host's state as it was."""
-        if threading.get_ident() != self._thread:
-            raise RuntimeError("an attached context belongs to its application's thread: use tensors from there")
-        if native.current() == self.binding:
-            return self._as_guest(function, args)
-        return super().enter(lambda: self._as_guest(function, args), ())
-
-    def _as_guest(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
-        self.clear_errors()  # They are the host's, and would be taken for ours.
-        program = self.raw.integer(CURRENT_PROGRAM)
-        unit = self.raw.integer(ACTIVE_TEXTURE)
-        try:
-            return function(*args)
-        finally:
-            self.raw.use_program(program)
-            self.raw.active_texture(unit)
 
 
 class GlDispatch(Dispatch):

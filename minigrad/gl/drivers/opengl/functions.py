@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 
 from minigrad.gl.drivers.opengl.native import WindowSystem
 
@@ -16,6 +17,14 @@ TEXTURE_BUFFER = 0x8C2A
 R32UI = 0x8236
 RG32UI = 0x823C
 RGBA32UI = 0x8D70
+QUERY = 0x82E3
+TIMESTAMP = 0x8E28
+TEXTURE_WIDTH = 0x1000
+TEXTURE_HEIGHT = 0x1001
+TEXTURE_RED_TYPE = 0x8C10
+INTEGER_TYPES = (0x1404, 0x1405)  # INT and UNSIGNED_INT
+COPY_READ_BUFFER = 0x8F36
+BUFFER_SIZE = 0x8764
 
 # How pixels lie in memory when a texture is written (unpack) or read (pack), with the values for tight rows.
 PIXEL_STORE = {
@@ -55,6 +64,11 @@ class Functions:
         self.bind_buffer = system.function("glBindBuffer")
         self.pixel_store = system.function("glPixelStorei")
         self.tex_buffer = system.function("glTexBuffer")
+        self.is_texture = system.function("glIsTexture", ctypes.c_bool)
+        self.is_buffer = system.function("glIsBuffer", ctypes.c_bool)
+        self._system = system
+        self._get_texture = system.function("glGetTexLevelParameteriv")
+        self._get_buffer = system.function("glGetBufferParameteri64v")
         self._gen_textures = system.function("glGenTextures")
         self._delete_textures = system.function("glDeleteTextures")
         self._get_integer = system.function("glGetIntegerv")
@@ -75,6 +89,41 @@ class Functions:
         result = ctypes.c_int()
         self._get_integer(name, ctypes.byref(result))
         return result.value
+
+    def texture_property(self, name: int) -> int:
+        """A fact about the largest level of the bound 2-D texture."""
+        result = ctypes.c_int()
+        self._get_texture(TEXTURE_2D, 0, name, ctypes.byref(result))
+        return result.value
+
+    def buffer_size(self, buffer: int) -> int:
+        """The bytes in a buffer, which is left bound for copying."""
+        result = ctypes.c_int64()
+        self.bind_buffer(COPY_READ_BUFFER, buffer)
+        self._get_buffer(COPY_READ_BUFFER, BUFFER_SIZE, ctypes.byref(result))
+        return result.value
+
+    def new_marker(self, label: str) -> Callable[[], bool]:
+        """Leave a labelled object in this context. Returns a function that tells whether the current context has it."""
+        function = self._system.function
+        wanted = label.encode()
+        query = ctypes.c_uint()  # Unlike a buffer, a query is never shared with another context.
+        function("glGenQueries")(1, ctypes.byref(query))
+        name = query.value
+        function("glQueryCounter")(name, TIMESTAMP)  # A name is no object until it has been used.
+        function("glObjectLabel")(QUERY, name, len(wanted), wanted)
+        is_query = function("glIsQuery", ctypes.c_bool)
+        get_label = function("glGetObjectLabel")
+        Label = ctypes.c_char * (len(wanted) + 1)  # noqa: N806
+
+        def has_marker() -> bool:
+            if not is_query(name):  # Asking for its label would then leave an error in somebody's context.
+                return False
+            found = Label()
+            get_label(QUERY, name, len(found), None, found)
+            return found.value == wanted
+
+        return has_marker
 
     def workgroup_size(self, program: int) -> list[int]:
         """The three sizes of a linked compute shader's workgroups."""

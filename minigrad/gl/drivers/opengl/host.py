@@ -4,82 +4,107 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any, cast
 
 import moderngl
 
-from minigrad.core.layout import Shape
 from minigrad.gl.drivers.current import on_driver, process
 from minigrad.gl.drivers.interface import Lease
-from minigrad.gl.drivers.opengl import native
+from minigrad.gl.drivers.opengl.attached import AttachedDriver, find_context, is_released
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
-from minigrad.gl.drivers.opengl.driver import AttachedDriver, GlDriver
+from minigrad.gl.drivers.opengl.driver import GlDriver
 from minigrad.gl.drivers.opengl.functions import (
+    INTEGER_TYPES,
     PACK_INVERT_MESA,
     PIXEL_BUFFERS,
     PIXEL_STORE,
     TEXTURE0,
     TEXTURE_2D,
     TEXTURE_BINDING_2D,
+    TEXTURE_HEIGHT,
+    TEXTURE_RED_TYPE,
+    TEXTURE_WIDTH,
 )
 
 Buffer = moderngl.Buffer
+Context = moderngl.Context
 Texture = moderngl.Texture
 
+TEXTURE_DTYPES = ("f4", "f2", "f1")
 
-def attach(ctx: moderngl.Context) -> None:
-    """Use an application's own context, so that tensors can be copied to and from its buffers and textures.
 
-    Call it before the first tensor is made, on the thread that draws.
-    """
-    if not isinstance(ctx, moderngl.Context):
+def driver_for(ctx: Context) -> AttachedDriver:
+    """A driver on an application's context. Raises if minigrad cannot use that."""
+    if not isinstance(ctx, Context):
         raise TypeError(f"attach: expected a moderngl.Context, got {type(ctx).__name__}")
-    with process.lock:
-        if _is_in_use(ctx):
-            return
-        if process.is_used:
-            raise RuntimeError("attach: minigrad already has a context: call attach before the first tensor is made")
-        if ctx.version_code < 430:
-            raise RuntimeError(
-                f"attach: this context has OpenGL {ctx.version_code / 100:.1f}, and compute shaders need 4.3: "
-                "create it with require=430, or gl_version=(4, 3)"
-            )
-        outer = native.current()
-        try:
-            ctx.mglo.__enter__()  # The only way to learn which native context this is.
-            binding = native.current()
-            if binding is None:
-                raise RuntimeError("attach: the context cannot be made current: attach on the thread that draws")
-            process.driver = AttachedDriver(ctx, binding)
-            process.is_used = True
-        finally:
-            if native.current() != outer:
-                native.switch(native.current(), outer)
-
-
-def check_owner(op: str, thing: Any, kind: type) -> None:
-    """Raise unless `thing` is a live Buffer or Texture, as `kind` says, of the attached context."""
-    if not isinstance(thing, kind):
-        raise TypeError(f"{op}: expected a moderngl.{kind.__name__}, got {type(thing).__name__}")
-    owned: Any = thing
-    if not _is_in_use(owned.ctx):
-        raise ValueError(f"{op}: it belongs to another context: call minigrad.gl.attach(ctx) before the first tensor")
-    if type(owned.mglo).__name__ == "InvalidObject":
-        raise ValueError(f"{op}: it has been released: give a live one")
-
-
-def texture_shape(op: str, texture: Texture) -> Shape:
-    """(height, width, channels). Raises for a texture that cannot be copied."""
-    if texture.dtype not in ("f4", "f1") or texture.samples or texture.depth:
-        raise ValueError(
-            f'{op}: give a plain colour texture of dtype "f4" or "f1", not {texture.dtype!r}, depth or multisample'
+    if is_released(ctx):
+        raise RuntimeError("attach: this context has been released: give a live one")
+    if ctx.version_code < 430:
+        raise RuntimeError(
+            f"attach: this context has OpenGL {ctx.version_code / 100:.1f}, and compute shaders need 4.3: "
+            "create it with require=430, or gl_version=(4, 3)"
         )
-    return texture.height, texture.width, texture.components
+    context = find_context(ctx)
+    return context.while_current(lambda: AttachedDriver(ctx, context))
 
 
-def holds_bytes(texture: Texture) -> bool:
-    """Whether each channel is a normalised byte, and not a float."""
-    return texture.dtype == "f1"
+def is_in_use(ctx: Context) -> bool:
+    """Whether minigrad's driver is on this context."""
+    return isinstance(process.driver, GlDriver) and process.driver.ctx is ctx
+
+
+def check_object(op: str, thing: Any, kind: type) -> None:
+    """Raise unless `thing` is a live Buffer or Texture of the attached context, as `kind` says, that can be copied."""
+    if not isinstance(thing, kind):
+        name = kind.__name__
+        advice = f": wrap a raw GL name with ctx.external_{name.lower()}" if isinstance(thing, Integral) else ""
+        raise TypeError(f"{op}: expected a moderngl.{name}, got {type(thing).__name__}{advice}")
+    owned: Any = thing
+    if not is_in_use(owned.ctx):
+        raise ValueError(f"{op}: it belongs to another context: call minigrad.gl.attach(ctx) first")
+    if is_released(owned):
+        raise ValueError(f"{op}: it has been released: give a live one")
+    if kind is Texture:
+        _check_texture(op, owned)
+    else:
+        _check_buffer(op, owned)
+
+
+# moderngl believes what it is told about a raw GL name, so these two ask GL.
+
+
+@on_driver
+def _check_buffer(op: str, buffer: Buffer) -> None:
+    raw = cast(GlDriver, process.driver).raw
+    if not raw.is_buffer(buffer.glo):
+        raise ValueError(f"{op}: the attached context has no buffer named {buffer.glo}: give a live one")
+    size = raw.buffer_size(buffer.glo)
+    if size < buffer.size:
+        raise ValueError(f"{op}: buffer {buffer.glo} has {size} bytes, not {buffer.size}: wrap it with its true size")
+
+
+@on_driver
+def _check_texture(op: str, texture: Texture) -> None:
+    if texture.dtype not in TEXTURE_DTYPES or texture.samples or texture.depth:
+        raise ValueError(
+            f"{op}: give a plain colour texture with a dtype from {TEXTURE_DTYPES}, "
+            f"not {texture.dtype!r}, depth or multisample"
+        )
+    driver = cast(GlDriver, process.driver)
+    raw, name = driver.raw, texture.glo
+    if not raw.is_texture(name):
+        raise ValueError(f"{op}: the attached context has no texture named {name}: give a live one")
+    with _bindings_kept(driver):
+        raw.bind_texture(TEXTURE_2D, name)
+        is_2d = raw.integer(TEXTURE_BINDING_2D) == name
+        size = raw.texture_property(TEXTURE_WIDTH), raw.texture_property(TEXTURE_HEIGHT)
+        red_type = raw.texture_property(TEXTURE_RED_TYPE)
+    driver.clear_errors()
+    if is_2d and size != tuple(texture.size):
+        raise ValueError(f"{op}: texture {name} has size {size}, not {texture.size}: wrap it with its true size")
+    if not is_2d or not red_type or red_type in INTEGER_TYPES:
+        raise ValueError(f"{op}: texture {name} cannot be copied: give a 2-D one of float or normalised colours")
 
 
 def read_buffer(buffer: Buffer, lease: Lease) -> None:
@@ -100,10 +125,6 @@ def read_texture(texture: Texture, lease: Lease) -> None:
 def write_texture(texture: Texture, lease: Lease) -> None:
     """Fill a host's texture from one of minigrad's buffers."""
     _copy("to_texture", lambda: texture.write(_storage(lease), alignment=1))
-
-
-def _is_in_use(ctx: moderngl.Context) -> bool:
-    return isinstance(process.driver, GlDriver) and process.driver.ctx is ctx
 
 
 def _storage(lease: Lease) -> moderngl.Buffer:

@@ -69,7 +69,7 @@ class GlProgram(Program):
         """Hand the finished text to the driver."""
         shader = self.shader
         try:
-            return self._driver.ctx.compute_shader(text)
+            return self._driver.own(self._driver.ctx.compute_shader(text))
         except moderngl.Error as error:
             self._driver.clear_errors()
             log = str(error).split("=\n")[-1].strip()  # moderngl puts a heading before the driver's words.

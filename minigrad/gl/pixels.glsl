@@ -1,4 +1,4 @@
-// Between floats and normalised bytes, four at a time.
+// Between floats and the normalised bytes or half floats of a texture, one word at a time.
 layout(local_size_x = 256) in;
 
 readonly buffer X { FROM x[]; };
