@@ -58,7 +58,7 @@ class Function:
         raise NotImplementedError("a Function needs a static forward(ctx, ...)")
 
     @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
+    def backward(ctx: Any, *grads: Any, **kwargs: Any) -> Any:
         """Compute the gradient of each argument of `forward`."""
         raise NotImplementedError("this Function has no gradient: give it a static backward(ctx, ...)")
 

@@ -6,7 +6,9 @@ import copyreg
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from typing_extensions import Self
 
 from minigrad.compiler.checking import CheckedQueue
 from minigrad.compiler.replay import Replayer
@@ -18,30 +20,42 @@ from minigrad.graph.queue import Queue, can_defer, deferring
 from minigrad.nn import Module
 
 AnyModule = TypeVar("AnyModule", bound=Module)
+Inputs = ParamSpec("Inputs")
+Rest = ParamSpec("Rest")
+Output = TypeVar("Output")
 
 
-class Compiled:
-    """A compiled function. `plan` holds the kernels of its latest call."""
+class Compiled(Generic[Inputs, Output]):
+    """A compiled function. `plan` holds the kernels of its latest call, and is None before the first."""
 
-    def __init__(self, function: Callable[..., Any], check: bool, replay: bool = False) -> None:
+    __name__: str
+
+    def __init__(self, function: Callable[Inputs, Output], check: bool, replay: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.plan: Plan | None = None
+        self.plan: Plan | Any = None  # Any stands for None, so that a checker demands no test for it.
         self._function = function
         self._check = check
         self._replayer = Replayer(function, check, self._run_python) if replay else None
         self._plans: list[Plan] | None = None  # Those that `plan` shows.
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Compiled[Concatenate[Any, Rest], Output], instance: object, owner: type | None = None
+    ) -> Compiled[Rest, Output]: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self._function, self._check, self._replayer is not None)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Output:
         """Call the function. Inside another compiled function, its kernels join that one's."""
         try:
             if not can_defer():
                 return self._function(*args, **kwargs)
+            result: Output
             result, plans = self._run_python(args, kwargs) if self._replayer is None else self._replayer(args, kwargs)
             if plans != self._plans:
                 self.plan, self._plans = joined(plans), plans
@@ -64,7 +78,8 @@ class Compiled:
 def _compiled_module(module: AnyModule, check: bool, replay: bool) -> AnyModule:
     """The same module, sharing all its attributes, as an instance of a subclass whose call is compiled."""
     base = type(module)
-    call = Compiled(base.__call__, check, replay)
+    plain_call: Callable[..., Any] = base.__call__
+    call = Compiled(plain_call, check, replay)
 
     def reduce_to_plain_module(self: Module, protocol: int) -> tuple[Any, ...]:
         return copyreg._reconstructor, (base, object, None), vars(self)  # type: ignore[attr-defined]
@@ -75,14 +90,25 @@ def _compiled_module(module: AnyModule, check: bool, replay: bool) -> AnyModule:
     return compiled
 
 
+class _Decorator(Protocol):
+    """What `compile` returns when it is given only options."""
+
+    @overload
+    def __call__(self, function: AnyModule) -> AnyModule: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, function: Callable[Inputs, Output]) -> Compiled[Inputs, Output]: ...
+
+
 @overload
 def compile(  # type: ignore[overload-overlap]
     function: AnyModule, *, check: bool = False, replay: bool = False
 ) -> AnyModule: ...
 @overload
-def compile(function: Callable[..., Any], *, check: bool = False, replay: bool = False) -> Compiled: ...
+def compile(
+    function: Callable[Inputs, Output], *, check: bool = False, replay: bool = False
+) -> Compiled[Inputs, Output]: ...
 @overload
-def compile(*, check: bool = False, replay: bool = False) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(*, check: bool = False, replay: bool = False) -> _Decorator: ...
 def compile(function: Any = None, *, check: bool = False, replay: bool = False) -> Any:
     """Fuse the kernels of a function or a Module, backward pass and optimizer included. Its Python runs as ever.
 

@@ -12,6 +12,7 @@ from typing_extensions import Self
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.tape.base import is_tensor
+from minigrad.tensor import Tensor
 
 Entry = TypeVar("Entry", Module, Parameter)
 
@@ -172,7 +173,7 @@ class Sequential(_List[Module]):
         else:
             self.extend(modules)
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Any) -> Tensor | Any:
         """Pass the input through every module."""
         for module in self:
             input = module(input)

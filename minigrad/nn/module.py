@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from typing_extensions import Self
 
@@ -19,6 +19,14 @@ from minigrad.tape.base import is_tensor
 from minigrad.tensor import Hook, Tensor
 
 T = TypeVar("T")
+Inputs = ParamSpec("Inputs")
+Output = TypeVar("Output", covariant=True)
+
+
+class _HasForward(Protocol[Inputs, Output]):
+    """Lets a type checker give the call of a module the signature of its `forward`."""
+
+    def forward(self, *args: Inputs.args, **kwargs: Inputs.kwargs) -> Output: ...
 
 
 class IncompatibleKeys(NamedTuple):
@@ -51,25 +59,32 @@ class Module:
         """What the module computes. Call the module itself, so that its hooks run."""
         raise NotImplementedError(f"{type(self).__name__}: this module cannot be called: give it a forward method")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Run `forward` between the hooks."""
-        try:
-            self._require_init()
-            if state.before_change is not None:
-                state.before_change(self)
-            for hook in tuple(self._before_forward.values()):
-                changed = hook(self, args)
-                if changed is not None:
-                    args = changed if isinstance(changed, tuple) else (changed,)
-            output = self.forward(*args, **kwargs)
-            for hook in tuple(self._after_forward.values()):
-                changed = hook(self, args, output)
-                if changed is not None:
-                    output = changed
-            return output
-        except Exception as error:
-            shorten(error)
-            raise
+    if TYPE_CHECKING:
+
+        def __call__(self: _HasForward[Inputs, Output], *args: Inputs.args, **kwargs: Inputs.kwargs) -> Output:
+            """Run `forward` between the hooks."""
+
+    else:
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            """Run `forward` between the hooks."""
+            try:
+                self._require_init()
+                if state.before_change is not None:
+                    state.before_change(self)
+                for hook in tuple(self._before_forward.values()):
+                    changed = hook(self, args)
+                    if changed is not None:
+                        args = changed if isinstance(changed, tuple) else (changed,)
+                output = self.forward(*args, **kwargs)
+                for hook in tuple(self._after_forward.values()):
+                    changed = hook(self, args, output)
+                    if changed is not None:
+                        output = changed
+                return output
+            except Exception as error:
+                shorten(error)
+                raise
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Hook:
         """Call `hook(module, args)` before forward. What it returns, if not None, replaces the arguments."""
@@ -80,6 +95,12 @@ class Module:
         return Hook(self._after_forward, hook)
 
     # Attributes
+
+    if TYPE_CHECKING:
+        plan: Any  # The module that `compile` returns has one.
+
+        # A checker cannot see what `register_buffer` adds. With Tensor, and not Any, it still finds a misspelled call.
+        def __getattr__(self, name: str) -> Tensor: ...
 
     @property
     def training(self) -> bool:

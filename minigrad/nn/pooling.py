@@ -43,7 +43,7 @@ class _MaxPool(_Pool):
         self.return_indices = return_indices
 
     @override
-    def forward(self, input: Tensor) -> Any:
+    def forward(self, input: Tensor) -> Tensor | Any:
         return max_pool(
             self._rank,
             input,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -24,11 +24,12 @@ if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
 Method = Callable[..., "Tensor"]
+Operator = Callable[["Tensor", Any], "Tensor"]
 
 _OPERANDS = (TensorBase, np.ndarray, complex, *NUMBERS)  # Complex too, so that it gets a clear error.
 
 
-def _operator(function: Method, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
+def _operator(function: Method, reflected: bool = False) -> Operator:
     def method(self: Tensor, other: Any) -> Any:
         try:
             if not isinstance(other, _OPERANDS):
@@ -41,7 +42,7 @@ def _operator(function: Method, reflected: bool = False) -> Callable[[Tensor, An
     return method
 
 
-def _operators(function: Method) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+def _operators(function: Method) -> tuple[Operator, ...]:
     """`x + y`, `y + x` and `x += y`."""
     return _operator(function), _operator(function, reflected=True), in_place(function)
 
@@ -73,9 +74,9 @@ class TensorMethods(TensorBase):
     __rshift__, __rrshift__, __irshift__ = _operators(logic.bitwise_right_shift)
     __matmul__ = _operator(products.matmul)
     __rmatmul__ = _operator(products.matmul, reflected=True)
-    __eq__ = _operator(logic.eq)  # type: ignore[assignment]
+    __eq__: ClassVar[Operator] = _operator(logic.eq)  # type: ignore[assignment]
     __hash__ = TensorBase.__hash__  # Defining __eq__ would remove it.
-    __ne__ = _operator(logic.ne)  # type: ignore[assignment]
+    __ne__: ClassVar[Operator] = _operator(logic.ne)  # type: ignore[assignment]
     __lt__ = _operator(logic.lt)
     __le__ = _operator(logic.le)
     __gt__ = _operator(logic.gt)

@@ -47,7 +47,7 @@ class DataLoader(Generic[Item]):
         if drop_last and (batch_size is None or batch_sampler is not None):
             raise ValueError("DataLoader: drop_last needs a batch_size")
 
-        source: Any = dataset  # The samplers want a __len__, which Dataset leaves to its subclasses.
+        source: Any = dataset  # Samplers and users want a __len__, which Dataset leaves to its subclasses.
         if sampler is None:
             sampler = RandomSampler(source, generator=generator) if shuffle else SequentialSampler(source)
         if batch_sampler is not None:
@@ -55,7 +55,7 @@ class DataLoader(Generic[Item]):
         elif batch_size is not None:
             check_count("DataLoader", "batch_size", batch_size)
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
-        self.dataset = dataset
+        self.dataset = source
         self.batch_size = batch_size
         self.drop_last = drop_last
         self.sampler = sampler
@@ -80,7 +80,7 @@ class DataLoader(Generic[Item]):
 
     def _batch(self, indices: list[Any]) -> Any:
         if self.collate_fn is default_collate and _can_index_by_batch(self.dataset):
-            return list(self.dataset[indices])  # type: ignore[call-overload]
+            return list(self.dataset[indices])
         return self.collate_fn([self.dataset[index] for index in indices])
 
 
