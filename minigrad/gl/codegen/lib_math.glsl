@@ -24,7 +24,9 @@ float exp_parts(float x, out int n) {
     float whole = roundEven(x * 1.442695041);
     precise float r = (x - whole * 0.693359375) + whole * 2.12194440e-4;
     n = int(whole);
-    return r + r * r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0 + r / 5040.0)))));
+    // The series in pairs, which do not wait for each other.
+    float z = r * r, low = 0.5 + r * (1.0 / 6.0), middle = 1.0 / 24.0 + r * (1.0 / 120.0);
+    return r + z * ((low + z * middle) + (z * z) * (1.0 / 720.0 + r * (1.0 / 5040.0)));
 }
 
 float safe_exp(float x) {
@@ -44,7 +46,7 @@ float expm1(float x) {
 // log(1 + f), for f from -0.3 to 0.42.
 float log_near_one(float f) {
     float s = f / (2.0 + f), z = s * s;
-    return f - s * (f - z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0)))));
+    return f - s * (f - z * ((2.0 / 3.0 + z * (2.0 / 5.0)) + (z * z) * (2.0 / 7.0 + z * (2.0 / 9.0))));
 }
 
 // Splits log(x) into n * log(2) + result, for a positive x.
@@ -70,11 +72,20 @@ float safe_log2(float x) {
 
 float log1p(float x) { return x > -0.29 && x < 0.41 ? log_near_one(x) : safe_log(1.0 + x); }
 
+// log(1 + x), for x from 0 to 1.
+float log1p_of_fraction(float x) {
+    bool is_large = x > 0.41;
+    return log_near_one(is_large ? 0.5 * x - 0.5 : x) + (is_large ? 0.6931471806 : 0.0);
+}
+
 float safe_sqrt(float x) { return x < 0.0 ? NAN : sqrt(x); }
 
 float safe_tanh(float x) {
-    float grown = expm1(2.0 * min(abs(x), 10.0));
-    return is_nan(x) ? x : with_sign_of(grown / (grown + 2.0), x);
+    int n;
+    float rest = exp_parts(2.0 * min(abs(x), 10.0), n);
+    precise float grown = two_to(n) * rest + (two_to(n) - 1.0);  // expm1, without the care that other arguments need.
+    float y = with_sign_of(grown / (grown + 2.0), x);
+    return is_nan(x) ? x : y;
 }
 
 float logistic(float x) {
@@ -103,10 +114,9 @@ float safe_pow(float x, float y) {
         square *= square;
     }
     float size = is_whole && n < 128 ? (y < 0.0 ? 1.0 / product : product) : positive_pow(abs(x), y);
-    if (y == 0.0 || x == 1.0) return 1.0;
-    if (is_nan(x) || is_nan(y) || (x < 0.0 && is_finite(x) && !is_whole)) return NAN;
     size = x == -1.0 ? 1.0 : size;
-    return is_odd ? with_sign_of(size, x) : size;
+    size = is_nan(x) || is_nan(y) || (x < 0.0 && is_finite(x) && !is_whole) ? NAN : size;
+    return y == 0.0 || x == 1.0 ? 1.0 : is_odd ? with_sign_of(size, x) : size;
 }
 
 // Word i of the binary fraction 1 / 2pi, after one word of zeros.

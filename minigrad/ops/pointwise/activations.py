@@ -209,13 +209,14 @@ gelu_grad.gradient("dy")(lambda grad, x: gelu_grad(grad, x))
 gelu_grad.gradient("x")(lambda grad, dy, x: grad * dy * _NORMAL_PDF_AT_0 * (-0.5 * x * x).exp() * (2 - x * x))
 
 
-@elementwise(glsl="beta * x > threshold ? x : (max(beta * x, 0.0) + log1p(exp(-abs(beta * x)))) / beta")
+# mix only selects. A `?` with a call in it would be a branch, which keeps a compiler from sharing the exp.
+@elementwise(glsl="mix((max(beta * x, 0.0) + log1p_of_fraction(exp(-abs(beta * x)))) / beta, x, beta * x > threshold)")
 def softplus(x: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """log(1 + exp(beta * x)) / beta, or just x where beta * x is above the threshold."""
     return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
 
 
-@elementwise(glsl="!is_nan(x) && beta * x > threshold ? dy : dy * logistic(beta * x)")
+@elementwise(glsl="mix(dy * logistic(beta * x), dy, !is_nan(x) && beta * x > threshold)")
 def softplus_grad(dy: Array, x: Array, *, beta: float = 1.0, threshold: float = 20.0) -> Array:
     """Gradient of softplus."""
     return np.where(beta * x > threshold, dy, dy * _logistic(beta * x))
