@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.dtypes import bool_
+from minigrad.core.dtypes import Array, bool_
 from minigrad.core.layout import ceil_div
 from minigrad.core.op import Attrs
 from minigrad.core.state import state
@@ -45,11 +45,14 @@ class Executable:
         self._output_slots = list(enumerate(slots[data] for data in outputs))
         self._overwritten_slots = [slots[data] for data in outputs if data in inputs]
         self._input_slots = []  # Those that need a buffer: a number may be only a uniform.
+        self._constants = []  # Data that the kernel brings with it.
         for data, slot in slots.items():
             users = [step for step in self._steps if slot in step.slots]
             if slot < len(inputs):
                 if users or data in outputs:
                     self._input_slots.append(slot)
+            elif data.host is not None:
+                self._constants.append((slot, data))
             elif not users:
                 raise RuntimeError(f"{name}: its kernel never writes the result: declare a buffer for it")
             elif slot != self._fault_slot:
@@ -68,6 +71,8 @@ class Executable:
             data = inputs[slot].data
             is_resident = data.backend is backend and data.remote.buffer.is_on_gpu
             leases[slot] = data.remote if is_resident else resident(data, backend)
+        for slot, data in self._constants:
+            leases[slot] = resident(data, backend)
         if self._fault_slot is not None:
             leases[self._fault_slot] = faults.expect()
 
@@ -109,7 +114,7 @@ class Step:
             elif isinstance(binding, Value):
                 if binding.data not in inputs:
                     raise RuntimeError(f"{name}: the uniform {key!r} cannot hold a slice or a result: declare a buffer")
-                late[key] = _bytes_of_input(slots[binding.data]), bytes
+                late[key] = _numbers_of_input(slots[binding.data], binding), _as_bytes
             elif binding is not None:
                 constants[key] = uniform.pack(binding)
             elif uniform.default is not None:
@@ -176,16 +181,21 @@ def _range(shader: Shader, block: Block, value: Value, slots: dict[Data, int]) -
     return BufferRange(slots.setdefault(data, len(slots)), 0, nbytes)
 
 
-def _bytes_of_input(slot: int) -> Callable[[Sequence[Value], Sequence[Attrs]], bytes]:
-    """How to find the value of a uniform that is an input, which is usually one number on the host."""
+def _numbers_of_input(slot: int, planned: Value) -> Callable[[Sequence[Value], Sequence[Attrs]], Array]:
+    """How to find the value of a uniform that is an input, or one element of it. Usually it is on the host."""
+    element = planned.layout if planned.data.shape and not planned.shape else None
 
-    def find(inputs: Sequence[Value], attrs: Sequence[Attrs]) -> bytes:
-        number = inputs[slot].data.host
-        if number is None:
-            number = inputs[slot].array()
-        return number.astype(np.uint32).tobytes() if number.dtype is bool_ else number.tobytes()
+    def find(inputs: Sequence[Value], attrs: Sequence[Attrs]) -> Array:
+        data = inputs[slot].data
+        if element is not None:
+            return Value(data, element).array()
+        return inputs[slot].array() if data.host is None else data.host
 
     return find
+
+
+def _as_bytes(numbers: Array) -> bytes:
+    return numbers.astype(np.uint32).tobytes() if numbers.dtype is bool_ else numbers.tobytes()
 
 
 def _pieces(launch: Launch, group_size: int) -> list[range]:

@@ -9,11 +9,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from minigrad.core.dispatch import backend_for
 from minigrad.core.display import Code
-from minigrad.core.dtypes import bool_, float32
 from minigrad.core.op import Call, Op
 from minigrad.core.registry import get_op
 from minigrad.core.state import state
@@ -38,8 +35,8 @@ def source(op: str | Callable[..., Any], *inputs: Any, **attrs: Any) -> str:
     if isinstance(op, str) or (not inputs and _stands_for_an_op(op, attrs)):
         op = get_op(op)
     if isinstance(op, Op) and not inputs:
-        *arrays, own = _example(op)
-        inputs, attrs = tuple(wrap(from_array(to_array(x), "gl")) for x in arrays), own | attrs
+        arrays, attrs = op.simple_example(attrs)
+        inputs = tuple(wrap(from_array(to_array(x), "gl")) for x in arrays)
     sections = []
     for call in _kernels(functools.partial(op, *inputs, **attrs)):
         if backend_for(call) is backend:
@@ -67,13 +64,3 @@ def _kernels(function: Callable[[], object]) -> list[Call]:
         cause = _NEEDS_NUMBERS if str(error) == NEEDS_NUMBERS else error
         line = users_line(traceback.extract_tb(error.__traceback__))
         raise CaptureError(f"source: cannot follow\n  {line}\nbecause {cause}") from None
-
-
-def _example(op: Op) -> tuple[Any, ...]:
-    if op.examples is not None:
-        example = op.examples(np.random.default_rng(0))[0]
-        return example if isinstance(example[-1], dict) else (*example, {})
-    dtype, masks = next(iter(getattr(op, "dtypes", [float32]))), getattr(op, "masks", 0)
-    required = {name: 1 for name in getattr(op, "attribute_types", ()) if name not in op.defaults}
-    arrays = [np.ones(8, bool_ if position < masks else dtype) for position in range(len(op.inputs))]
-    return *arrays, required

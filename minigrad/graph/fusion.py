@@ -109,7 +109,8 @@ class Fuser:
         in_registers = {call.out.data for call in calls}.union(self._scalars)
         # One value that is broadcast to two shapes is read twice.
         reads = {(value, call.out.shape) for call in rest for value in call.inputs if value.data not in in_registers}
-        return len(first.inputs) + len(reads) + len(self.stored(calls))
+        first_reads = [x for x in first.inputs if x.shape != () or x.data not in self._scalars]
+        return len(first_reads) + len(reads) + len(self.stored(calls))
 
 
 def side_by_side(groups: Sequence[Group], settings: Mapping[Call, Hashable]) -> list[list[Group]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.operand import Operand, can_store_four, lanes_type
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
 from minigrad.gl.codegen.split import Cut, split
-from minigrad.gl.codegen.text import TYPES, shader_file
+from minigrad.gl.codegen.text import TYPES, literal, shader_file
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class ElementwiseKernel(Fusible):
     helpers: str
     inputs: tuple[str, ...]
     attributes: dict[str, str]  # The GLSL type of each.
+
+    binds_attributes = True
 
     @property
     def written(self) -> list[str]:
@@ -84,17 +86,22 @@ def kernel_of(call: Call) -> ElementwiseKernel:
 
 
 class Functions:
-    """The GLSL functions of some elementwise calls, each defined once."""
+    """The GLSL functions of some calls, each defined once. Their names start with `prefix`."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "op") -> None:
+        self._prefix = prefix
         self.sources: dict[str, str] = {}
 
     def name_for(self, call: Call, kernel: ElementwiseKernel) -> str:
         """The name of the function that computes `call`. An op has one function for each dtype that it meets."""
-        name = f"op_{snippet.identifier(call.op.name)}"
-        while name in self.sources and self.sources[name] != kernel.function(name, call):
+        return self.define(call.op.name, lambda name: kernel.function(name, call))
+
+    def define(self, op: str, source: Callable[[str], str]) -> str:
+        """Add the GLSL that `source` gives for a name, and return the name."""
+        name = f"{self._prefix}_{snippet.identifier(op)}"
+        while name in self.sources and self.sources[name] != source(name):
             name += "_2"
-        self.sources[name] = kernel.function(name, call)
+        self.sources[name] = source(name)
         return name
 
 
@@ -164,6 +171,8 @@ class Chain:
 
     def _argument(self, x: Value, call: Call) -> str:
         """The GLSL name of an input: an earlier result, a uniform, or an element that `emit` loads."""
+        if constant := literal(x.data):
+            return constant
         if x.data in self._gl.scalars and x.data not in self._variables:
             self._variables[x.data] = self._uniform(TYPES[x.dtype], f"number{len(self._uniforms)}", x)
         if x.data in self._variables:

@@ -8,11 +8,18 @@ from typing import NamedTuple
 from minigrad.core.op import Attrs, Call
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.buffer_types import check_buffer_types
-from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.fusion import schedule_calls
 from minigrad.gl.codegen.limits import Limits, Target, refuse_huge
 from minigrad.gl.codegen.moving import can_move, counts_as_aligned
-from minigrad.gl.codegen.schedule import Fusible, LateAttribute, MovingData, Schedule, Shift, schedule_call
+from minigrad.gl.codegen.schedule import (
+    Fusible,
+    LateAttribute,
+    MovingData,
+    Schedule,
+    Shift,
+    binds_attributes,
+    schedule_call,
+)
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.gl.codegen.write import WRITE, written_view
 
@@ -107,7 +114,7 @@ def _shift_of_written_view(planned: int) -> Shift:
 
 def _late_attributes(step: int, call: Call) -> Attrs:
     """The attributes of a call, made late if its kernel binds them as uniforms."""
-    if not isinstance(call.op.kernels["gl"], (ElementwiseKernel, WholeShader)):
+    if not (binds_attributes(call) or isinstance(call.op.kernels["gl"], WholeShader)):
         return call.attrs
 
     def late(name: str) -> LateAttribute:

@@ -13,10 +13,10 @@ import numpy as np
 
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.value import Value
-from minigrad.gl.codegen.elementwise import ElementwiseKernel
 from minigrad.gl.codegen.group import Group
 from minigrad.gl.codegen.limits import Limits
 from minigrad.gl.codegen.moving import can_move, counts_as_aligned, has_room, is_rows_of_fours
+from minigrad.gl.codegen.schedule import binds_attributes
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.gl.codegen.write import WRITE, written_view
 
@@ -32,7 +32,7 @@ _ONLY_INT = frozenset({int})
 def call_key(call: Call, settings: Hashable, get_limits: GetLimits) -> Hashable:
     """The key of an eager call. It is made for every launch, so the common cases take no further call."""
     key: list[Hashable] = [Registry.version, settings, call.op]
-    if call.attrs and type(call.op.kernels["gl"]) is not ElementwiseKernel:
+    if call.attrs and not binds_attributes(call):
         key.append(_attributes_key(call, call.attrs, False, get_limits))
     for x in call.inputs:
         data = x.data
@@ -104,7 +104,7 @@ def _view_key(x: Value, is_prepared: bool, get_limits: GetLimits) -> Hashable:
 
 
 def _has_keyed_attributes(call: Call) -> bool:
-    return bool(call.attrs) and type(call.op.kernels["gl"]) is not ElementwiseKernel
+    return bool(call.attrs) and not binds_attributes(call)
 
 
 def _attributes_key(call: Call, attrs: Attrs, is_prepared: bool, get_limits: GetLimits) -> Hashable:

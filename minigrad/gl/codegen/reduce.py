@@ -42,14 +42,16 @@ class ReductionKernel(Fusible):
 
     formulas: dict[DType, Formulas]
     helpers: str
+    chunk: int = CHUNK
 
     @property
     def written(self) -> list[str]:
         """The GLSL as its author wrote it."""
         return [text for formulas in self.formulas.values() for text in formulas] + [self.helpers]
 
-    def functions(self, dtype: DType, op: str = "reduction") -> str:
-        """The formulas as GLSL functions. An error in them is blamed on `op`."""
+    def functions(self, dtype: DType, op: str = "reduction", prefix: str = "") -> str:
+        """The formulas as GLSL functions, whose names follow `prefix` if there is one. An error is blamed on `op`."""
+        start = f"{prefix}_" if prefix else ""
         kind = TYPES[dtype]
         parameters = {
             "identity": (),
@@ -58,7 +60,7 @@ class ReductionKernel(Fusible):
             "finish": ((kind, "total"), ("float", "count")),
         }
         return "\n".join(
-            snippet.function(name, kind, parameters[name], expression, self.helpers, f"{op}: its {name}")
+            snippet.function(start + name, kind, parameters[name], expression, self.helpers, f"{op}: its {name}")
             for name, expression in self.formulas[dtype]._asdict().items()
         )
 
@@ -73,7 +75,7 @@ class ReductionKernel(Fusible):
         while reduced:
             dim = reduced[-1]
             x = gl.reshape(x, around(tuple(sizes), dim))
-            sizes[dim] = _chunks(sizes[dim])
+            sizes[dim] = self._chunks(sizes[dim])
             if sizes[dim] == 1:
                 reduced.pop()
             if reduced:
@@ -85,14 +87,14 @@ class ReductionKernel(Fusible):
 
     def add_pass(self, gl: Schedule, x: Value, out: Value, epilogue: Epilogue, stage: Stage) -> None:
         """Combine each chunk of a contiguous `x`: from (outer, depth, inner) to (outer, chunks, inner)."""
-        parts = split(gl, Cut(x, ("outer", "depth", "inner"), is_copied=True), multiples={"depth": CHUNK})
+        parts = split(gl, Cut(x, ("outer", "depth", "inner"), is_copied=True), multiples={"depth": self.chunk})
         if len(parts) == 1:
             self._launch(gl, x, out, epilogue, stage)
             return
         outer, depth, inner = x.shape
-        totals = gl.reshape(out, (outer, _chunks(depth), inner))
+        totals = gl.reshape(out, (outer, self._chunks(depth), inner))
         for spans, (x_part,) in parts:
-            chunks = range(spans["depth"].start // CHUNK, _chunks(spans["depth"].stop))
+            chunks = range(spans["depth"].start // self.chunk, self._chunks(spans["depth"].stop))
             out_part = narrow(totals, 0, spans["outer"])
             out_part = narrow(out_part, 1, chunks)
             out_part = narrow(out_part, 2, spans["inner"])
@@ -103,17 +105,17 @@ class ReductionKernel(Fusible):
             x = copy(gl, x)
         x = window(gl, x)
         outer, depth, inner = x.shape
-        chunks = _chunks(depth)
+        chunks = self._chunks(depth)
         size = outer * chunks * inner
 
         in_fours = gl.target.pack and x.dtype == float32
         four_columns = in_fours and inner % 4 == 0 and is_aligned(x)
         chain = Chain(gl, epilogue.calls, epilogue.outputs, size, four_columns, given=out.data)
         if in_fours and inner == 1:
-            main = shader_file(__file__, "reduce_rows", CHUNK=CHUNK)
+            main = shader_file(__file__, "reduce_rows", CHUNK=self.chunk)
         else:
             kind = "vec4" if chain.lanes == 4 else TYPES[x.dtype]
-            main = shader_file(__file__, "reduce_columns", CHUNK=CHUNK, LANES=chain.lanes, T=kind)
+            main = shader_file(__file__, "reduce_columns", CHUNK=self.chunk, LANES=chain.lanes, T=kind)
 
         bindings = {
             "x": x,
@@ -126,12 +128,11 @@ class ReductionKernel(Fusible):
             "is_last": stage.is_last,
         }
         source = f"{self.functions(x.dtype, gl.op.name)}\n{chain.source}{main}"
-        gl.launch(source, size // chain.lanes, chain.bindings | bindings, work=min(depth, CHUNK))
+        gl.launch(source, size // chain.lanes, chain.bindings | bindings, work=min(depth, self.chunk))
 
-
-def _chunks(depth: int) -> int:
-    """How many chunks cover `depth` elements. No elements make one chunk, whose total is the identity."""
-    return max(ceil_div(depth, CHUNK), 1)
+    def _chunks(self, depth: int) -> int:
+        """How many chunks cover `depth` elements. No elements make one chunk, whose total is the identity."""
+        return max(ceil_div(depth, self.chunk), 1)
 
 
 def _runs(shape: Shape, dims: tuple[int, ...]) -> tuple[list[int], list[int]]:

@@ -97,6 +97,8 @@ class Fusible:
     It reads and writes any view, including one that moves.
     """
 
+    binds_attributes = False  # They are all uniforms, so the schedule does not depend on them.
+
     def schedule(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         """Add the launches that compute `call`, then `epilogue`."""
         raise NotImplementedError
@@ -104,6 +106,11 @@ class Fusible:
     def __call__(self, gl: Schedule, out: Value, /, *inputs: Value, **attrs: Any) -> None:
         """Schedule it alone, as any other kernel."""
         self.schedule(gl, Call(gl.op, inputs, attrs, [out]), Epilogue.store(out))
+
+
+def binds_attributes(call: Call) -> bool:
+    """Whether the call's kernel is one of those that take every attribute as a uniform."""
+    return getattr(call.op.kernels["gl"], "binds_attributes", False)
 
 
 @dataclass(frozen=True, eq=False)
