@@ -18,6 +18,7 @@ from minigrad.core.op import Op
 from minigrad.core.registry import get_kernel, get_op, list_kernels, list_ops, register_kernel
 from minigrad.core.state import settings
 from minigrad.declare import elementwise, reduction, shader
+from minigrad.kernels import kernel
 from minigrad.moved import keep_old_paths as _keep_old_paths
 from minigrad.ops.convert import clone, is_floating_point
 from minigrad.ops.creation import (
@@ -211,28 +212,27 @@ __all__ = [  # noqa: RUF022
     "enable_grad", "inference_mode", "is_grad_enabled", "no_grad", "set_grad_enabled", "device", "get_default_device",
     "set_default_device", "settings", "compile", "load", "profile", "save",
     # Extending
-    "Backend", "Op", "elementwise", "get_kernel", "get_op", "list_kernels", "list_ops", "reduction", "register_backend",
-    "register_kernel", "shader",
+    "Backend", "Op", "elementwise", "get_kernel", "get_op", "kernel", "list_kernels", "list_ops", "reduction",
+    "register_backend", "register_kernel", "shader",
     # Functions
     "Generator", "abs", "acos", "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any",
     "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "bernoulli", "bitwise_and",
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast_to",
-    "cat", "cdist", "ceil", "chunk", "clamp",
-    "clamp_max", "clamp_min", "clip", "clone", "concat", "concatenate", "cos", "cosh", "count_nonzero", "cumprod",
-    "cumsum", "diag", "diag_embed", "diagonal", "diff", "div", "dot", "einsum", "elu", "elu_grad", "empty",
-    "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip", "floor", "floor_divide", "fmod",
-    "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt", "hstack", "identity", "index_add",
-    "index_select", "is_floating_point", "isclose", "isfinite", "isinf", "isnan", "le", "leaky_relu", "lerp",
-    "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logit", "logspace", "logsumexp", "lt", "manual_seed", "masked_fill", "masked_select", "matmul",
-    "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "movedim", "mul", "multinomial", "mv",
-    "nan_to_num", "narrow", "ne", "neg", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "outer", "permute",
-    "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "reciprocal",
-    "relu", "relu6", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter", "scatter_add",
-    "select", "set_rng_state", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "step", "sub", "sum", "swapaxes", "t", "tan", "tanh", "tensor", "tile", "topk", "trace",
-    "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unsqueeze", "var", "vstack", "where", "zeros",
-    "zeros_like",
+    "cat", "cdist", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "concat", "concatenate", "cos",
+    "cosh", "count_nonzero", "cumprod", "cumsum", "diag", "diag_embed", "diagonal", "diff", "div", "dot",
+    "einsum", "elu", "elu_grad", "empty", "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip",
+    "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt", "hstack",
+    "identity", "index_add", "index_select", "is_floating_point", "isclose", "isfinite", "isinf", "isnan", "le",
+    "leaky_relu", "lerp", "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logit", "logspace", "logsumexp", "lt", "manual_seed", "masked_fill", "masked_select",
+    "matmul", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "movedim", "mul", "multinomial",
+    "mv", "nan_to_num", "narrow", "ne", "neg", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "outer",
+    "permute", "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm",
+    "reciprocal", "relu", "relu6", "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "scatter",
+    "scatter_add", "select", "set_rng_state", "sigmoid", "sign", "sin", "sinh", "softmax", "sort", "split", "sqrt",
+    "square", "squeeze", "stack", "std", "step", "sub", "sum", "swapaxes", "t", "tan", "tanh", "tensor", "tile", "topk",
+    "trace", "transpose", "tril", "triu", "trunc", "unbind", "unflatten", "unsqueeze", "var", "vstack", "where",
+    "zeros", "zeros_like",
 ]
 # fmt: on
 

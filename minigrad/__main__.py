@@ -10,7 +10,7 @@ import textwrap
 
 import minigrad as mg
 from minigrad import plugins
-from minigrad.declare import Shader
+from minigrad.testing.cases import NoExamplesError
 
 
 def describe() -> int:
@@ -31,33 +31,24 @@ def describe() -> int:
     return 0
 
 
-def _checkable_ops() -> list[str]:
-    """The names of the ops that `check_op` has inputs for. The others are reported as skipped."""
-    names = []
-    for name in mg.list_ops():
-        op = mg.get_op(name)
-        if isinstance(op, Shader) and op.examples is None:
-            print(f"skip  {op.name}: it declares no examples")
-        else:
-            names.append(name)
-    return names
-
-
 def check(names: list[str], show_coverage: bool = False) -> int:
-    """Run `check_op` on some ops, or on all."""
-    failed = []
-    if not names:
-        names = _checkable_ops()
-    for name in names:
+    """Run `check_op` on some ops, or on all that it has inputs for."""
+    passed, failed = [], []
+    for name in names or mg.list_ops():
         try:
             checked = mg.testing.check_op(name)
-            print(f"ok    {name} (derivatives checked: {checked})", flush=True)
-            if show_coverage:
-                print(textwrap.indent(checked.coverage, " " * 6))
         except Exception as error:
-            failed.append(name)
-            print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
-    print(f"{len(names) - len(failed)} ops passed, {len(failed)} failed", *failed)
+            if isinstance(error, NoExamplesError) and not names:
+                print(f"skip  {name}: it declares no examples")
+            else:
+                failed.append(name)
+                print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
+            continue
+        passed.append(name)
+        print(f"ok    {name} (derivatives checked: {checked})", flush=True)
+        if show_coverage:
+            print(textwrap.indent(checked.coverage, " " * 6))
+    print(f"{len(passed)} ops passed, {len(failed)} failed", *failed)
     return 1 if failed else 0
 
 

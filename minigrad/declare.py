@@ -1,4 +1,4 @@
-"""The three ways to declare an op: `elementwise`, `reduction` and `shader`."""
+"""The three ways to declare an op in GLSL: `elementwise`, `reduction` and `shader`."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def elementwise(
         op.kinks = kinks
         op.dtypes = _by_dtype(op, glsl, helpers)
         op.takes_float32 = not masks and float32 in op.dtypes
-        op.attribute_types = {name: _attribute_type(op, name) for name in op.attributes}
+        op.attribute_types = {name: attribute_type(op, name) for name in op.attributes}
         return _finish(op, ElementwiseKernel(op.dtypes, helpers, op.inputs, op.attribute_types))
 
     return declare
@@ -151,6 +151,10 @@ class Typed(Op):
 
     dtypes: dict[DType, str]
 
+    def simple_example(self, attrs: Attrs) -> tuple[list[Array], Attrs]:
+        """Ones of its first dtype."""
+        return [np.ones(8, next(iter(self.dtypes)))] * len(self.inputs), attrs
+
     def computes_in(self, dtype: DType) -> DType:
         """`dtype` if the op takes its kind, otherwise the next kind up that it takes."""
         if _KINDS[dtype.kind] in self.dtypes:
@@ -204,6 +208,12 @@ class Elementwise(Typed):
         if not isinstance(value, NUMBERS) or (kind == "int" and not _fits_in_int32(value)):
             raise TypeError(f"{self.name}: {name} is {value!r}: give a Python {kind}, which is 32 bits in a shader")
         return _PYTHON_TYPES[kind](value)
+
+    def simple_example(self, attrs: Attrs) -> tuple[list[Array], Attrs]:
+        """Ones, also for the masks and for each attribute that needs a value."""
+        arrays, _ = super().simple_example(attrs)
+        required = {name: 1 for name in self.attributes if name not in self.defaults}
+        return [np.ones(8, bool_)] * self.masks + arrays[self.masks :], required | attrs
 
     def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         """A placeholder of the broadcast shape. This runs for most calls, so one loop also finds the device."""
@@ -271,7 +281,7 @@ class Shader(Op):
         """Run the op on the inputs as they are."""
         try:
             operands, attrs = self.bind(args, kwargs)
-            attrs = {name: _snapshot(tuple(x) if isinstance(x, list) else x) for name, x in attrs.items()}
+            attrs = {name: snapshot(tuple(x) if isinstance(x, list) else x) for name, x in attrs.items()}
             return apply(self, [as_operand(self.name, operand) for operand in operands], attrs)
         except Exception as error:
             shorten(error)
@@ -314,14 +324,14 @@ def _fits_in_int32(number: Any) -> bool:
     return bool(number % 1 == 0 and abs(int(number)) < 2**31)
 
 
-def _snapshot(attribute: Any) -> Any:
+def snapshot(attribute: Any) -> Any:
     """An attribute as it is now. A deferred kernel or a gradient rule reads it later, when it may have changed."""
     if isinstance(attribute, np.ndarray):
         return attribute.copy()
     if type(attribute) in (list, tuple, set):
-        return type(attribute)(map(_snapshot, attribute))
+        return type(attribute)(map(snapshot, attribute))
     if type(attribute) is dict:
-        return {key: _snapshot(item) for key, item in attribute.items()}
+        return {key: snapshot(item) for key, item in attribute.items()}
     return attribute
 
 
@@ -338,7 +348,8 @@ def _by_dtype(op: Op, glsl: Glsl, *other_text: str) -> dict[DType, str]:
     return {_KINDS[np.dtype(dtype).kind]: text for dtype, text in given.items()}
 
 
-def _attribute_type(op: Op, name: str) -> str:
+def attribute_type(op: Op, name: str) -> str:
+    """The GLSL type of the uniform for an attribute."""
     parameter = op.parameters[name]
     if name in op.defaults and not isinstance(parameter.default, NUMBERS):
         raise TypeError(f"{op.name}: attribute {name!r} defaults to {parameter.default!r}: a uniform must be a number")

@@ -150,6 +150,8 @@ def _is_unchanged(tensor: Tensor, value: Value, edge: Edge | None) -> bool:
 class _FunctionNode(Node):
     """One call of a Function. The node's outputs are those of the Function's that are differentiable."""
 
+    runs_any_code = True
+
     def __init__(
         self, function: type[Function], ctx: Context, parents: list[Edge | None], outputs: Sequence[Any], given: int
     ) -> None:

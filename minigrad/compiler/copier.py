@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from minigrad.compiler.trees import map_tensors
 from minigrad.core.state import clock
 from minigrad.core.value import Data, Value
-from minigrad.tape.apply import OpNode
 from minigrad.tape.base import Cell
 from minigrad.tape.node import Edge, Node, ancestors, grad_owner, set_grad_owner
 from minigrad.tensor import Tensor
@@ -99,7 +98,7 @@ class Copier:
     def _node(self, old: Node) -> Node:
         if old.order < self._start:
             raise UnrepeatableError("it leaves a tape that leads to a tensor which it has since detached")
-        if type(old) not in (Node, OpNode) or old.hooks:
+        if old.runs_any_code or old.hooks:
             raise UnrepeatableError("a gradient can flow out of it through a hook or an autograd.Function")
         new = object.__new__(type(old))
         vars(new).update(vars(old))

@@ -12,7 +12,7 @@ from minigrad.core.cpu import cpu
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
-from minigrad.core.value import Data, Value, from_array, frozen
+from minigrad.core.value import Data, Value, frozen
 
 Work = Callable[[], list[Data]]
 
@@ -123,5 +123,5 @@ def _widened(inputs: list[Value]) -> list[Value]:
 
 
 def _as_float64(value: Value) -> Value:
-    numbers = Value(value.data).array().astype(float64)
-    return Value(from_array(numbers, value.data.device).data, value.layout)
+    (whole,) = execute(Registry.ops["transfer"], [Value(value.data)], {"device": value.data.device, "dtype": float64})
+    return Value(whole.data, value.layout)

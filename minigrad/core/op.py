@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, DType
+from minigrad.core.dtypes import Array, DType, float32
 from minigrad.core.layout import Shape
 from minigrad.core.value import Data, Value
 
@@ -33,7 +33,7 @@ class Rule(NamedTuple):
 class Op:
     """An operation: a NumPy reference, a shape rule, a kernel per backend and a gradient rule per input.
 
-    Ops are made by `elementwise`, `reduction` and `shader`. Call one as you would its reference, on tensors.
+    Ops are made by `kernel`, `elementwise`, `reduction` and `shader`. Call one as you would its reference, on tensors.
     """
 
     __name__: str
@@ -129,6 +129,13 @@ class Op:
             raise TypeError(f"{self.name}: takes ({', '.join(self.parameters)}), but got {got}")
         return [given[name] for name in self.inputs], {name: given[name] for name in self.attributes}
 
+    def simple_example(self, attrs: Attrs) -> tuple[list[Array], Attrs]:
+        """Inputs and attributes to show the op with. Those in `attrs` are kept."""
+        if self.examples is None:
+            return [np.ones(8, float32)] * len(self.inputs), attrs
+        arrays, own = split_example(self.examples(np.random.default_rng(0))[0])
+        return arrays, own | attrs
+
     def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         """A placeholder for each result."""
         shape, dtype = self.infer(inputs, attrs)
@@ -156,6 +163,12 @@ class Op:
     def pull(self, rule: Rule, arguments: Attrs, shapes: Sequence[Shape], attrs: Attrs) -> Tensor:
         """Run a gradient rule: pull the gradient of the output back to one input."""
         return rule.function(**arguments)
+
+
+def split_example(example: tuple[Any, ...]) -> tuple[list[Any], Attrs]:
+    """The inputs of a declared example, and the attributes that may follow them."""
+    *inputs, last = example
+    return (inputs, last) if isinstance(last, dict) else ([*inputs, last], {})
 
 
 @dataclass(slots=True, eq=False)

@@ -49,6 +49,7 @@ class OpNode(Node):
         Node.__init__(self, outputs)
         self.name = op.name
         self.op = op
+        self.returns_tuple = op.returns_tuple
         self.attrs = attrs
         self.parents = parents
         self.input_shapes = [value.shape for value in inputs]
@@ -72,7 +73,7 @@ class OpNode(Node):
 
     def backward(self, grads: Sequence[Tensor | None], wanted: Sequence[bool]) -> list[Tensor | None]:
         """Run the rule of each wanted input."""
-        grad = self._with_zeros(grads) if self.op.returns_tuple else grads[0]
+        grad = self._with_zeros(grads) if self.returns_tuple else grads[0]
         return [self._gradient(position, grad) if want else None for position, want in enumerate(wanted)]
 
     def _with_zeros(self, grads: Sequence[Tensor | None]) -> tuple[Tensor | None, ...]:
@@ -111,7 +112,7 @@ class OpNode(Node):
             return wrap(self._saved(name), self.parents[op.inputs.index(name)])
         if name != "out":
             return self.input_shapes[op.inputs.index(name.removesuffix("_shape"))]
-        if not op.returns_tuple:
+        if not self.returns_tuple:
             return wrap(self._saved(0), (self, 0))
         outputs = [self._saved(position) for position in range(len(self.specs))]
         return tuple(wrap(out, (self, n) if out.dtype.kind == "f" else None) for n, out in enumerate(outputs))

@@ -11,7 +11,6 @@ from minigrad.core.state import lock, state
 from minigrad.core.tracebacks import shorten
 from minigrad.core.value import CaptureError, Value
 from minigrad.graph.queue import fusing
-from minigrad.tape.apply import OpNode
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tape.kept import keep_gradients
 from minigrad.tape.node import Edge, GradientHooks, Node, ancestors, grad_owner
@@ -126,7 +125,7 @@ class BackwardPass:
         for node in self.nodes:
             if node.is_compiled:
                 return fusing(device, work)
-            if node.hooks or type(node) not in (Node, OpNode):
+            if node.hooks or node.runs_any_code:
                 may_do_anything = True
         if may_do_anything:  # A hook or a Function may wait for another thread, which needs the GL context.
             return work()

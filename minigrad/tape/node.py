@@ -30,6 +30,7 @@ class Node:
     name = "leaf"
     parents: Sequence[Edge | None] = ()  # For each input, where it came from if it requires grad.
     saved: dict[Any, Value] | None = None
+    runs_any_code = False  # Its `backward` is the user's, and may do more than call ops.
     is_freed = False  # A backward pass has dropped what it had saved.
     was_walked = False  # A backward pass has gone through it, and did not retain the graph.
     is_compiled = False  # It was recorded in a compiled call, so a backward pass through it is fused.

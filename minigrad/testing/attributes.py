@@ -14,7 +14,8 @@ from minigrad.autograd.functional import vector_jacobian_product
 from minigrad.core.dtypes import Array, float32
 from minigrad.core.op import Attrs, Op
 from minigrad.core.state import Override
-from minigrad.declare import Elementwise
+from minigrad.declare import Elementwise, attribute_type
+from minigrad.kernels.op import KernelOp
 from minigrad.ops.creation import ones_like, tensor
 from minigrad.testing.domain import declared_range
 from minigrad.testing.running import accepts, results_of, run_reference
@@ -71,6 +72,8 @@ def _kind(op: Op, name: str) -> str:
     """The type of an attribute: "float", "int" or "bool". It is empty if the attribute may not be a number."""
     if isinstance(op, Elementwise):
         return op.attribute_types[name]
+    if isinstance(op, KernelOp) and name not in op.defaults:
+        return attribute_type(op, name)
     kind = type(op.defaults.get(name))
     return kind.__name__ if kind in (float, int, bool) else ""
 

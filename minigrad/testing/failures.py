@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.core.op import Op
 from minigrad.core.state import state
-from minigrad.declare import Elementwise, Shader
+from minigrad.declare import Shader
 from minigrad.testing.cases import Case
 
 
@@ -29,7 +29,7 @@ def failure(op: Op, case: Case, numbers: str, place: str, advice: str = "") -> A
 def inputs_at(op: Op, case: Case, index: tuple[int, ...]) -> str:
     """The inputs behind one element of a result."""
     arrays = case.arrays
-    if isinstance(op, Elementwise):
+    if case.is_elementwise:
         arrays = [x[index] for x in np.broadcast_arrays(*arrays)]
     elif case.is_ordinary is not None:  # The sweep of a reduction has a row for each result.
         arrays = [x[index] for x in arrays]

@@ -8,7 +8,7 @@ from minigrad.autograd.checks.rounding import HUGE, SMALLEST_NORMAL, magnitudes,
 from minigrad.autograd.checks.tolerances import differs
 from minigrad.core.dtypes import Array, float32
 from minigrad.core.op import Op
-from minigrad.declare import Elementwise, Shader
+from minigrad.declare import Shader
 from minigrad.ops.creation import tensor
 from minigrad.testing.cases import Case
 from minigrad.testing.domain import Domain
@@ -33,9 +33,9 @@ def check_values(op: Op, case: Case) -> None:
             numbers = f"the kernel gives {got[index]!s} but the reference gives {expected[index].astype(got.dtype)!s}"
             element = f"index {index}" + (f" of result {position}" if op.returns_tuple else "")
             place = inputs_at(op, case, index)
-            raise failure(op, case, numbers, place if isinstance(op, Elementwise) else f"at {element}, {place}")
+            raise failure(op, case, numbers, place if case.is_elementwise else f"at {element}, {place}")
 
-    if isinstance(op, Elementwise) and case.is_ordinary is not None and results[0].dtype.kind == "f":
+    if case.is_elementwise and case.is_ordinary is not None and results[0].dtype.kind == "f":
         _refuse_holes(op, case, results[0], references[0])
     if isinstance(op, Shader):
         for name, x, before in zip(op.inputs, inputs, case.arrays, strict=False):
@@ -77,7 +77,7 @@ def _is_rounding(op: Op, case: Case, position: int, got: Array, expected: Array)
     if got.dtype.kind != "f":
         return np.asarray((np.array(runs) == got).any(axis=0))
     moves = magnitudes(np.array(runs) - expected).max(axis=0)
-    if isinstance(op, Elementwise):  # Terms as large as an input may cancel, as in x + sqrt(x * x + 4).
+    if case.is_elementwise:  # Terms as large as an input may cancel, as in x + sqrt(x * x + 4).
         moves = moves + _LAST_BITS / 4 * sum(np.abs(x) for x in case.arrays if x.dtype == float32)
     return ~differs(got, expected, _tolerance(case, expected) + 2 * moves)
 
