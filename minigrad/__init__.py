@@ -41,6 +41,7 @@ from minigrad.ops.creation import zeros as empty
 from minigrad.ops.creation import zeros_like as empty_like
 from minigrad.ops.indexing.gather import gather, index_add, index_select, scatter, scatter_add
 from minigrad.ops.indexing.index import masked_select, nonzero
+from minigrad.ops.linalg.cross import cross
 from minigrad.ops.linalg.einsum import einsum
 from minigrad.ops.linalg.products import addmm, bmm, dot, matmul, mm, mv, outer
 from minigrad.ops.pointwise.activations import elu, elu_grad, identity, leaky_relu, relu, relu6, sigmoid, step, tanh
@@ -219,7 +220,7 @@ __all__ = [  # noqa: RUF022
     "arange", "argmax", "argmin", "argsort", "as_tensor", "asin", "atan", "atan2", "bernoulli", "bitwise_and",
     "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast_to",
     "cat", "cdist", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip", "clone", "concat", "concatenate", "cos",
-    "cosh", "count_nonzero", "cumprod", "cumsum", "diag", "diag_embed", "diagonal", "diff", "div", "dot",
+    "cosh", "count_nonzero", "cross", "cumprod", "cumsum", "diag", "diag_embed", "diagonal", "diff", "div", "dot",
     "einsum", "elu", "elu_grad", "empty", "empty_like", "eq", "equal", "erf", "exp", "expm1", "eye", "flatten", "flip",
     "floor", "floor_divide", "fmod", "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt", "hstack",
     "identity", "index_add", "index_select", "is_floating_point", "isclose", "isfinite", "isinf", "isnan", "le",

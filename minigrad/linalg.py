@@ -1,4 +1,4 @@
-"""The norms of `torch.linalg`."""
+"""The norms and the cross product of `torch.linalg`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,13 @@ from minigrad.core.layout import Dims, as_dim, as_ints
 from minigrad.ops.common import public
 from minigrad.tensor import Tensor
 
-__all__ = ["norm", "vector_norm"]
+__all__ = ["cross", "norm", "vector_norm"]
+
+
+@public
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross product of the vectors along `dim`."""
+    return input.cross(other, dim)
 
 
 @public

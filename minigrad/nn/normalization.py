@@ -23,9 +23,8 @@ class _Norm(Module):
     weight: Parameter | None
     bias: Parameter | None
 
-    def __init__(self, shape: Shape, eps: float, affine: bool, bias: bool, device: str | None, dtype: Any) -> None:
+    def __init__(self, shape: Shape, affine: bool, bias: bool, device: str | None, dtype: Any) -> None:
         super().__init__()
-        self.eps = eps
         scale = Parameter(ones(shape, device=device, dtype=dtype)) if affine else None
         shift = Parameter(zeros(shape, device=device, dtype=dtype)) if affine and bias else None
         self.register_parameter("weight", scale)
@@ -52,8 +51,9 @@ class LayerNorm(_Norm):
         dtype: Any = None,
     ) -> None:
         shape = as_ints("LayerNorm", [normalized_shape])
-        super().__init__(shape, eps, elementwise_affine, bias, device, dtype)
+        super().__init__(shape, elementwise_affine, bias, device, dtype)
         self.normalized_shape = shape
+        self.eps = eps
         self.elementwise_affine = elementwise_affine
 
     @override
@@ -64,6 +64,32 @@ class LayerNorm(_Norm):
     def extra_repr(self) -> str:
         settings = self._format_settings("eps", "elementwise_affine")
         return f"{self.normalized_shape}, {settings}, bias={self.bias is not None}"
+
+
+class RMSNorm(_Norm):
+    """Divide each sample by its root mean square over the last dimensions, whose sizes are `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        shape = as_ints("RMSNorm", [normalized_shape])
+        super().__init__(shape, elementwise_affine, False, device, dtype)
+        self.normalized_shape = shape
+        self.eps = eps
+        self.elementwise_affine = elementwise_affine
+
+    @override
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
+
+    @override
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {self._format_settings('eps', 'elementwise_affine')}"
 
 
 class _BatchNorm(_Norm):
@@ -85,7 +111,8 @@ class _BatchNorm(_Norm):
         *,
         bias: bool = True,
     ) -> None:
-        super().__init__((num_features,), eps, affine, bias, device, dtype)
+        super().__init__((num_features,), affine, bias, device, dtype)
+        self.eps = eps
         self.num_features = num_features
         self.momentum = momentum
         self.affine = affine

@@ -12,7 +12,7 @@ from minigrad.core.dtypes import DType
 from minigrad.core.tracebacks import shorten
 from minigrad.ops import convert, creation, random
 from minigrad.ops.indexing import gather, index
-from minigrad.ops.linalg import products
+from minigrad.ops.linalg import cross, products
 from minigrad.ops.pointwise import activations, arithmetic, functions, logic
 from minigrad.ops.reductions import order, reduce, scan, softmax
 from minigrad.ops.shape import arrange, views, write
@@ -235,6 +235,7 @@ class TensorMethods(TensorBase):
     # Matrix products
     addmm = products.addmm
     bmm = products.bmm
+    cross = cross.cross
     dot = products.dot
     matmul = products.matmul
     mm = products.mm

@@ -103,6 +103,7 @@ a.narrow(1, -3, 2), c.select(1, -1), a.diagonal(), c.diagonal(1, 2, 1), a.diagon
 a.tril(), c.triu(1), m.tril(-1), a.sum_to_size(1, 4), torch.meshgrid(v, z, indexing="xy"), torch.meshgrid([v, z, s], indexing="ij")
 a @ b.T, a @ v, v @ a.T, v @ v, c @ a.T, a @ c.mT, c @ v, v @ c.mT, e @ v, e.T @ e, j.T @ j, d @ d
 a.mm(b.T), c.bmm(c.mT), a.mv(v), v.dot(v), v.outer(z), torch.addmm(v, a.T, b, beta=2, alpha=3)
+y = c[..., :3]; y.cross(a[None, :, 1:], 1), torch.cross(y, y.exp(), dim=2), torch.linalg.cross(a[:, :3], b[:1, 1:]), i[1:].cross(k[:3], 0)
 torch.einsum("ij,kj->ik", a, b), torch.einsum("bij,bkj", c, c), torch.einsum("...j,j", c, v), torch.einsum("ii", a[:, :3])
 torch.einsum("bi,ij,bj->b", a, a.T @ b, b), torch.einsum("ijk->kj", [c]), torch.einsum("i,j", v, z), torch.einsum("ij,kj", e, a)
 c.size(), c.size(-1), c.dim(), c.numel(), torch.numel(c), len(c), c.stride(), c.mT.is_contiguous(), a.element_size()

@@ -13,9 +13,11 @@ import minigrad as mg
 from minigrad.core.op import Registry
 from minigrad.declare import Elementwise, Reduction
 from minigrad.gl.codegen.schedule import Schedule
+from minigrad.kernels.op import GradientOp, KernelOp
 from minigrad.testing.cases import cases_for
 
 BUILT_IN = [op for op in map(mg.get_op, mg.list_ops()) if op.__module__.startswith("minigrad.")]
+BUILT_IN = [op for op in BUILT_IN if not isinstance(op, GradientOp)]  # Each is the rule of another op.
 
 
 def _at_largest(gradient, value):
@@ -62,12 +64,12 @@ SLIPS = [
     ("cumsum", "min((chunk + 1) * CHUNK, depth)", "(chunk + 1) * CHUNK"),
     ("fold", "row >= 0 &&", "row > 0 &&"),
     ("fold", "total += x[", "total = x["),
-    ("log_softmax", "LANE(y, lane) - log_total", "LANE(y, lane) - total"),
+    ("log_softmax", "for (int at = start;", "for (int at = start + 4;"),
     ("pick", "* inner + id % inner]", "* inner]"),
     ("pick", "if (id >= threads) return;", ""),
     ("put_rows", "int(order[i].x) * width", "i * width"),
-    ("softmax", "+ id % inner, stop", ", stop"),
-    ("softmax", "if (id >= threads)", "if (id >= threads - 1)"),
+    ("softmax", "min(start + 64,", "min(start + 63,"),
+    ("softmax", "id < threads", "id < threads - 1"),
     ("take_rows", "(row - low) * width + id % width", "(row - low) * width"),
     ("unfold", "column < size.y", "column < size.y - 1"),
     ("unfold", "row >= 0 && ", ""),
@@ -90,8 +92,24 @@ def rule_errors(op):
     for input, rule in op.rules.items():
         is_zero = rule.function.__qualname__.startswith("zero_gradient")
         for label, change in list(RULE_ERRORS.items())[: 3 if is_zero else None]:
-            wrong = rule._replace(function=lambda rule=rule, change=change, **asked: change(rule.function(**asked)))
-            yield f"the rule for {input}: {label}", mock.patch.dict(op.rules, {input: wrong}), True
+            is_derived = isinstance(op, KernelOp) and op.has_derived_rule(input)
+            plant = _in_the_gradient_kernel if is_derived else _in_the_rule
+            yield f"the rule for {input}: {label}", plant(op, input, change), True
+
+
+def _in_the_rule(op, input, change):
+    rule = op.rules[input]
+    return mock.patch.dict(op.rules, {input: rule._replace(function=lambda **asked: change(rule.function(**asked)))})
+
+
+def _in_the_gradient_kernel(op, input, change):
+    gradient_op = op.gradient_op(1)
+    right = gradient_op.for_inputs
+
+    def wrong(wrt, *args):
+        return [change(g) if name == input else g for name, g in zip(wrt, right(wrt, *args), strict=True)]
+
+    return mock.patch.object(gradient_op, "for_inputs", wrong)
 
 
 def expression_errors(op):
@@ -121,7 +139,7 @@ def slips(op):
     for name, right, wrong in SLIPS:
 
         def mistyped(gl, source, *args, right=right, wrong=wrong, **kwargs):
-            launch(gl, source.replace(right, wrong) if gl.op is op else source, *args, **kwargs)
+            launch(gl, source.replace(right, wrong) if gl.op.name == op.name else source, *args, **kwargs)
 
         if name == op.name:
             yield f"the shader: {wrong!r} for {right!r}", mock.patch.object(Schedule, "launch", mistyped), False

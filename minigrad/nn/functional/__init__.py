@@ -26,7 +26,7 @@ from minigrad.nn.functional.losses import (
     mse_loss,
     smooth_l1_loss,
 )
-from minigrad.nn.functional.normalization import batch_norm, cosine_similarity, layer_norm, normalize
+from minigrad.nn.functional.normalization import batch_norm, cosine_similarity, layer_norm, normalize, rms_norm
 from minigrad.nn.functional.padding import pad
 from minigrad.nn.functional.pooling import (
     adaptive_avg_pool1d,
@@ -76,6 +76,7 @@ __all__ = [
     "pad",
     "relu",
     "relu6",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",

@@ -6,8 +6,9 @@ from minigrad.nn.functional.losses import apply_reduction, require_tensors
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import pick
 from minigrad.ops.reductions import losses as ops
-from minigrad.ops.reductions.softmax import SHORT
 from minigrad.tensor import Tensor
+
+SHORT = 32  # Up to this many classes, cross entropy has a kernel of its own.
 
 # Up to this many logits, launches cost more than arithmetic, so one kernel computes the whole loss.
 MAX_LOGITS_FOR_ONE_KERNEL = 2**20

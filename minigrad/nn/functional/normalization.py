@@ -1,11 +1,16 @@
-"""Normalization: scaling to unit norm, layer norm and batch norm."""
+"""Normalization: scaling to unit norm, layer norm, RMS norm and batch norm."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from minigrad.autograd.modes import no_grad
+from minigrad.core.dtypes import float32, float64
 from minigrad.core.layout import Dims, Shape, as_ints, broadcast
+from minigrad.core.state import state
+from minigrad.ops.reductions import normalize as kernels
 from minigrad.tensor import Tensor
 
 
@@ -30,18 +35,28 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Give the last dimensions, whose sizes are `normalized_shape`, mean 0 and variance 1; then scale and shift."""
-    shape = as_ints("layer_norm", [normalized_shape])
-    if not shape or input.shape[-len(shape) :] != shape:
-        raise RuntimeError(f"layer_norm: the input {input.shape} must end in normalized_shape {shape}")
+    shape = _row_shape("layer_norm", input, normalized_shape)
     _check_shapes("layer_norm", input, shape, weight=weight, bias=bias)
-    last_dims = tuple(range(-len(shape), 0))
-    _, centered, variance = _moments(input, last_dims)
-    result = centered * (variance + eps).rsqrt()
-    if weight is not None:
-        result = result * weight
-    if bias is not None:
-        result = result + bias
-    return result
+    return kernels.layer_norm(input, weight, bias, dims=len(shape), eps=float(eps))
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divide the last dimensions, whose sizes are `normalized_shape`, by their root mean square; then scale."""
+    shape = _row_shape("rms_norm", input, normalized_shape)
+    _check_shapes("rms_norm", input, shape, weight=weight)
+    if eps is None:
+        is_double = input.dtype is float64 and not state.in_float64  # A gradient check must not change the function.
+        eps = np.finfo(float64 if is_double else float32).eps
+    return kernels.rms_norm(input, weight, dims=len(shape), eps=float(eps))
+
+
+def _row_shape(op: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
+    shape = as_ints(op, [normalized_shape])
+    if not shape or input.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"{op}: the input {input.shape} must end in normalized_shape {shape}")
+    return shape
 
 
 def batch_norm(
