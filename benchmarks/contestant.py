@@ -95,6 +95,8 @@ CONTESTANTS = {
 
 def summary(result):
     """One number that depends on every element and on its place."""
+    if isinstance(result, tuple):
+        return float(np.prod([summary(part) for part in result]))
     flat = np.ravel(result.cpu().numpy() if hasattr(result, "cpu") else result).astype(np.float64)
     return float(np.mean(np.abs(flat) * (1 + np.arange(flat.size) % 7)))
 

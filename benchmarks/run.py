@@ -39,6 +39,7 @@ GOALS = [
     (("tinygrad", FIRST), ("gl compiled", FIRST), ">=", 1),
     (("gl compiled", "ten ops"), ("gl compiled", "one op"), "<=", 2),
     (("gl compiled", "mlp x10"), ("gl compiled", "mlp"), "<=", 11),
+    *[(("gl", name), ("gl", f"{name} kernel"), ">=", 2.5) for name in ("mish", "oklab", "rms_norm")],
     (("PyTorch GPU", "matmul 4096"), ("gl", "matmul 4096"), ">=", 0.6),
     (("PyTorch GPU", "copy 32M"), ("gl", "one op 32M"), ">=", 0.85),
     (("PyTorch GPU", "mlp"), ("gl replayed", "mlp"), ">=", 1),
@@ -153,7 +154,7 @@ def main():
     for _ in range(args.rounds):
         for contestant in contestants:
             for name, found in measure(contestant, names, WARM, args.node_folder).items():
-                reference = expected.setdefault(name, found["results"])
+                reference = expected.setdefault(name.removesuffix(" kernel"), found["results"])
                 np.testing.assert_allclose(found["results"], reference, 2e-3, err_msg=f"{contestant}: {name}")
                 if mg.gl.info()["renderer"].split()[0] not in found.get("renderer", mg.gl.info()["renderer"]):
                     sys.exit(f"{contestant} runs on another driver: {found['renderer']}")

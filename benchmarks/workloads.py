@@ -89,6 +89,50 @@ def chain(x):
     return ((((x * 1.5 + 0.25).relu() - 0.5).abs() * x + 1.0).square() * 0.5).neg()
 
 
+def mish(torch):
+    def mish(x):
+        return x * torch.nn.functional.softplus(x).tanh()
+
+    return mish, [normal(0, 2**20)]
+
+
+def oklab(torch):
+    to_cones = torch.tensor([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
+    to_lab = torch.tensor([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
+
+    def oklab(rgb):
+        linear = torch.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+        return (linear @ to_cones.T) ** (1 / 3) @ to_lab.T
+
+    return oklab, [np.abs(np.tanh(normal(0, 2**20 // 3, 3)))]
+
+
+def rms_norm(torch):
+    def rms_norm(x, weight):
+        return x * (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt() * weight
+
+    return rms_norm, [normal(0, 4096, 256), normal(1, 256)]
+
+
+def forward_and_backward(make, as_kernel):
+    def build(torch, wrap):
+        if as_kernel and not hasattr(torch, "kernel"):
+            return None
+        function, arrays = make(torch)
+        function = torch.kernel(function) if as_kernel else function
+        inputs = [torch.tensor(array, requires_grad=True) for array in arrays]
+        seed = torch.tensor(normal(2, *arrays[0].shape))
+
+        @wrap
+        def run(*inputs):
+            y = function(*inputs)
+            return y.detach(), *torch.autograd.grad(y, inputs, seed)
+
+        return lambda: run(*inputs)
+
+    return build
+
+
 BIG = (2048, 2048)  # 4M floats.
 
 WORKLOADS = {
@@ -102,6 +146,11 @@ WORKLOADS = {
     "softmax": kernel(lambda x: x.softmax(1), BIG),
     "sum of rows": kernel(lambda x: x.sum(1), BIG),
     "sum of columns": kernel(lambda x: x.sum(0), BIG),
+    **{
+        make.__name__ + suffix: forward_and_backward(make, as_kernel=bool(suffix))
+        for make in (mish, oklab, rms_norm)
+        for suffix in ("", " kernel")
+    },
 }
 
 # Large enough to time a real GPU rather than its launches.
