@@ -47,11 +47,11 @@ def swizzle(v):
     return mg.cat([mg.stack([x * y, z.exp()], -1), v[..., 1:] * v[..., :1]], -1)
 
 
-def rms_norm(x, weight, *, eps=1e-6):
+def rms_normed(x, weight, *, eps=1e-6):
     return x * (x.square().mean(-1, keepdim=True) + eps).rsqrt() * weight
 
 
-def layer_norm(x, weight, bias):
+def layer_normed(x, weight, bias):
     centered = x - x.mean(-1, keepdim=True)
     return centered / (centered.square().mean(-1, keepdim=True) + 1e-5).sqrt() * weight + bias
 
@@ -76,8 +76,8 @@ SMALL_VECTORS = [
 ROWS = [
     (softmax, [(9, 301)]),
     (softmax, [(2, 5000)]),
-    (rms_norm, [(3000, 20), (20,)]),
-    (layer_norm, [(4, 5, 37), (37,), (37,)]),
+    (rms_normed, [(3000, 20), (20,)]),
+    (layer_normed, [(4, 5, 37), (37,), (37,)]),
 ]
 OTHERS = [(attention, [(6, 20), (7, 20)]), (snake, [(4, 1, 5), (3, 1)])]
 

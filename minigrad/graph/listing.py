@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minigrad.core.op import Attrs, Call, Op
-from minigrad.core.state import Override
 from minigrad.core.value import Data, Value
 from minigrad.graph.queue import HeldQueue
 from minigrad.graph.trace import Trace
@@ -23,14 +22,6 @@ class Graph(HeldQueue):
     def kernels(self) -> list[Call]:
         """The calls that are not views."""
         return [call for call in self.calls if not call.op.is_view]
-
-    def known(self) -> dict[Data, Data]:
-        """The real data behind each placeholder that stands for a tensor from before."""
-        return {placeholder: cell.data for cell, placeholder in self.trace.initial.items()}
-
-    def recording(self) -> Override:
-        """Trace the code in a `with` block into this graph, off the tape."""
-        return Override(queue=self, trace=self.trace, grad_enabled=False)
 
     def add(self, call: Call) -> None:
         """List a call."""

@@ -20,12 +20,12 @@ from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value, from_array
 from minigrad.gl.codegen.elementwise import ElementwiseKernel, kernel_of
 from minigrad.gl.codegen.limits import WIDTHS
-from minigrad.gl.codegen.steps import AnySteps, ElementwiseSteps, written_in
+from minigrad.gl.codegen.steps import AnySteps, Composite, ElementwiseSteps, written_in
 
 MAX_ARGUMENTS = 256  # Of one GLSL function. They are mostly uniforms, for which a driver has little room.
 
 
-class Program(Op):
+class Program(Composite):
     """Steps on placeholders, under the name of the op whose body they came from. It is in no registry."""
 
     def __init__(

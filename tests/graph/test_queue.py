@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.core.state import Override
 from minigrad.graph import planner, queue
 from minigrad.graph.listing import Graph
 
@@ -94,7 +95,7 @@ def test_a_deferred_write_to_a_row_does_not_copy_the_whole(device):
 
 def test_a_graph_lists_views_with_all_their_outputs():
     x, graph = mg.ones(4, 3), Graph()
-    with graph.recording():
+    with Override(queue=graph, trace=graph.trace):
         red, _, blue = x.t().unbind()
         red * blue
     assert [call.op.name for call in graph.calls] == ["permute", "unbind", "mul"]

@@ -92,8 +92,8 @@ def test_compiled_training_equals_plain_training(replay, device):
 
         return [step(mg.randn(5, 4)).item() for _ in range(4)]
 
-    got = train(mg.kernel(bodies.mish), mg.kernel(bodies.rms_norm), lambda step: mg.compile(step, replay=replay))
-    np.testing.assert_allclose(got, train(bodies.mish, bodies.rms_norm, lambda step: step), rtol=1e-5)
+    got = train(mg.kernel(bodies.mish), mg.kernel(bodies.rms_normed), lambda step: mg.compile(step, replay=replay))
+    np.testing.assert_allclose(got, train(bodies.mish, bodies.rms_normed, lambda step: step), rtol=1e-5)
 
 
 def test_its_shader_can_be_replaced_and_put_back(mish):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 
-from minigrad.core.op import Call
+from minigrad.core.op import Call, Op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.buffer_types import check_buffer_types
@@ -22,6 +22,14 @@ from minigrad.graph.fusion import Fuser
 LONGEST_CHUNK = 4096
 
 Steps = Callable[[Call], Sequence[Call]]  # The steps of one call of the op, on that call's inputs and outputs.
+
+
+class Composite(Op):
+    """An op that is made of steps."""
+
+    def steps(self, call: Call) -> list[Call]:
+        """The calls of other ops that compute the outputs of `call` from its inputs."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
