@@ -1,21 +1,15 @@
 """Declare a new activation, check it, and train a network with it."""
 
 import matplotlib.pyplot as plt
-import numpy as np
 from tqdm import trange
 
 import minigrad as mg
 from minigrad import nn
 
 
-@mg.elementwise(glsl="x / (1.0 + abs(x))", kinks=[0])
+@mg.kernel(kinks=[0])
 def softsign(x):
-    return x / (1 + np.abs(x))
-
-
-@softsign.gradient("x")
-def _(grad, out):
-    return grad * (1 - out.abs()) ** 2
+    return x / (1 + x.abs())
 
 
 class Softsign(nn.Module):

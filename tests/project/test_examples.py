@@ -1,6 +1,7 @@
 """Each training example runs as a script, learns, names the renderer and saves a picture."""
 
 import gzip
+import json
 import os
 import re
 import subprocess
@@ -54,6 +55,13 @@ def test_pinn(run_example):
 def test_gradient_check(run_example):
     output = run_example("gradient_check")
     assert output.count("first derivative True, second derivative True") == 4 and "Caught:" in output
+
+
+def test_the_code_of_the_lesson(run_python):
+    """tests/outside runs it in Jupyter, and looks at what it shows."""
+    cells = json.loads((EXAMPLES / "lesson.ipynb").read_text("utf-8"))["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    assert "mish_grad" in run_python(f"{code}\nprint(profile)", MINIGRAD_CPU_HANDOFF=None).stdout
 
 
 def test_data_parallel(run_example, mpiexec):
