@@ -119,18 +119,22 @@ float safe_pow(float x, float y) {
     return y == 0.0 || x == 1.0 ? 1.0 : is_odd ? with_sign_of(size, x) : size;
 }
 
-// Word i of the binary fraction 1 / 2pi, after one word of zeros.
-uint turn_bits(int i) {
-    return i == 1 ? 0x28be60dbu : i == 2 ? 0x9391054au : i == 3 ? 0x7f09d5f4u
-         : i == 4 ? 0x7d4d3770u : i == 5 ? 0x36d8a566u : i == 6 ? 0x4f10e410u : 0u;
+// Three words from word i of the binary fraction 1 / 2pi, which starts with a word of zeros.
+uvec3 turn_bits(int i) {
+    uvec3 words = uvec3(0u, 0x28be60dbu, 0x9391054au);
+    words = i > 0 ? uvec3(0x28be60dbu, 0x9391054au, 0x7f09d5f4u) : words;
+    words = i > 1 ? uvec3(0x9391054au, 0x7f09d5f4u, 0x7d4d3770u) : words;
+    words = i > 2 ? uvec3(0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u) : words;
+    return i > 3 ? uvec3(0x7d4d3770u, 0x36d8a566u, 0x4f10e410u) : words;
 }
 
 // sin(|x| + quarters * pi / 2). The angle is reduced in integers, so any finite x is fine.
 float shifted_sine(float x, uint quarters) {
     uint bits = floatBitsToUint(max(abs(x), 0.5)), mantissa = (bits & 0x7fffffu) | 0x800000u;
-    int place = int(bits >> 23) - 118, word = place >> 5, shift = place & 31;
-    uint high = (turn_bits(word) << shift) | (turn_bits(word + 1) >> 1 >> (31 - shift));
-    uint low = (turn_bits(word + 1) << shift) | (turn_bits(word + 2) >> 1 >> (31 - shift));
+    int place = int(bits >> 23) - 118, shift = place & 31;
+    uvec3 words = turn_bits(place >> 5);
+    uint high = (words.x << shift) | (words.y >> 1 >> (31 - shift));
+    uint low = (words.y << shift) | (words.z >> 1 >> (31 - shift));
     uint carry = mantissa * (low >> 24), turns = mantissa * high + (carry >> 8);
     uint quadrant = (turns + 0x20000000u) >> 30;
     float fraction = (float(carry & 255u) + float(mantissa) * float(low & 0xffffffu) / 16777216.0) / 256.0;
@@ -141,7 +145,8 @@ float shifted_sine(float x, uint quarters) {
     float sine = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
     float cosine = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z * (1.0 / 40320.0 - z / 3628800.0))));
     float y = (quadrant & 1u) == 0u ? sine : cosine;
-    return !is_finite(x) ? NAN : (quadrant & 2u) == 0u ? y : -y;
+    y = (quadrant & 2u) == 0u ? y : -y;
+    return is_finite(x) ? y : NAN;
 }
 
 float safe_sin(float x) { return shifted_sine(x, x < 0.0 ? 2u : 0u); }
