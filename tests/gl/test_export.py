@@ -256,7 +256,7 @@ POOL = nn.Sequential(nn.Unflatten(1, (1, 2, 2)), nn.MaxPool2d(2, stride=1))
         (lambda x: x.scatter(1, x.long(), 1.0), "cannot export scatter:"),
         (lambda x: whole_program(x), "cannot export whole_program:"),
         (lambda x: ranked(x), "cannot export ranked:"),
-        (lambda x: x.double().sin().float(), "cannot export double: it works on float64"),
+        (lambda x: x.double().sin().float(), "cannot export a change of dtype: it works on float64"),
         (lambda x: (x * mg.ones(40_000, 1)).sum(), "160,000 numbers for one input"),
         (lambda x: x * x[0, 0].item(), "reads the numbers .* by item:"),
         (lambda x: x if x.sum() > 0 else -x, "by a branch: choose with where"),
@@ -266,8 +266,10 @@ POOL = nn.Sequential(nn.Unflatten(1, (1, 2, 2)), nn.MaxPool2d(2, stride=1))
     ],
 )
 def test_an_error_names_what_the_user_called_and_their_line(model, complaint):
-    with pytest.raises(ValueError, match=complaint) as caught:
+    with pytest.raises(ValueError) as caught:
         mg.gl.to_glsl(nn.Sequential(Calls(model)), 4)
+    assert re.search(complaint, str(caught.value).splitlines()[0])  # The lines after it quote the complaint itself.
+    assert {entry.path.name for entry in caught.traceback} == {"test_export.py"}
     (line,), number = inspect.getsourcelines(model)
     assert str(caught.value).endswith(f'File "{__file__}", line {number}\n    {line.strip()}')
 

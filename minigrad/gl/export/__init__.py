@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from minigrad.core.dtypes import Array
+from minigrad.core.tracebacks import shorten
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.glsl import keywords
 from minigrad.gl.export.ops import write_all
@@ -39,7 +40,11 @@ def to_glsl(
     Every other name in it starts with `name`, so that several models can share a shader. With `fast_math` it calls
     GLSL's own exp, sin and so on, which are quicker, less accurate, and may lose a NaN.
     """
-    return _export("to_glsl", model, n_inputs, name, Constants(max_weights), fast_math)
+    try:
+        return _export("to_glsl", model, n_inputs, name, Constants(max_weights), fast_math)
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def to_glsl_and_texture(
@@ -50,8 +55,11 @@ def to_glsl_and_texture(
     Returns the text, and that texture as a float32 array (height, width, 4), for RGBA32F with NEAREST filters.
     """
     texture = Texture()
-    source = _export("to_glsl_and_texture", model, n_inputs, name, texture, fast_math)
-    return source, texture.pixels()
+    try:
+        return _export("to_glsl_and_texture", model, n_inputs, name, texture, fast_math), texture.pixels()
+    except Exception as error:
+        shorten(error)
+        raise
 
 
 def _export(

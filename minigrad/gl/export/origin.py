@@ -11,6 +11,7 @@ from typing import NamedTuple
 # The modules whose public functions a model calls, and how a user spells those.
 _PREFIXES = {"minigrad.nn.functional": "F.", "minigrad.linalg": "linalg.", "minigrad.ops": "", "minigrad.tensor": ""}
 _SYNTAX = {
+    "convert": "a change of dtype",
     "getitem": "indexing",
     "setitem": "assignment by index",
     "__bool__": "a branch",
