@@ -83,3 +83,9 @@ def test_empty_reductions_give_their_identity(device):
 def test_bad_input_is_named(action, error, message):
     with pytest.raises(error, match=message):
         action(mg.ones(2, 3))
+
+
+def test_the_gradient_of_a_long_log_softmax_in_float16_is_summed_in_float32():
+    x = mg.zeros(1, 70_000, dtype=mg.float16, requires_grad=True)
+    x.log_softmax(1).sum().backward()
+    assert x.grad.abs().max().item() < 0.01

@@ -74,7 +74,7 @@ log_softmax_grad.gradient("total")(lambda grad, y: -grad * y.exp())
 @kernel(examples=_examples(2))
 def log_softmax_row_grad(dy: Tensor, y: Tensor, *, dim: int) -> Tensor:
     """Gradient of log_softmax, from its output y alone."""
-    return log_softmax_grad(dy, y, dy.sum(dim, keepdim=True))
+    return log_softmax_grad(dy, y, at_least_float32(dy).sum(dim, keepdim=True)).to(dy.dtype)
 
 
 _log_softmax.gradient("x")(lambda grad, out, dim: log_softmax_row_grad(grad, out, dim=dim))
