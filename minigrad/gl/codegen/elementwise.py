@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,10 @@ from minigrad.gl.codegen.operand import Operand, can_store_four, lanes_type
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import TYPES, literal, shader_file
+
+# A driver inlines every call, and its time grows faster than the code. These are the library's longest functions.
+_LONG_FUNCTIONS = re.compile(r"\b(?:a?sin|a?cos|atan|pow)\(")
+MAX_LONG_CALLS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +67,7 @@ class ElementwiseKernel(Fusible):
 
     def _launch(self, gl: Schedule, call: Call, epilogue: Epilogue) -> None:
         calls, size = [call, *epilogue.calls], call.out.size
-        chain = Chain(gl, calls, epilogue.outputs, size, gl.target.pack, first_kernel=self)
+        chain = Chain(gl, calls, epilogue.outputs, size, gl.target.pack and is_worth_packing(calls), first_kernel=self)
         source = chain.source + shader_file(__file__, "elementwise", LANES=chain.lanes)
         gl.launch(source, ceil_div(size, chain.lanes), chain.bindings, work=8 * len(calls))
 
@@ -76,6 +81,12 @@ def _in_one_buffer(gl: Schedule, inputs: list[Value]) -> list[Value]:
         layout = Layout(x.shape, stack.layout.strides[1:], row * x.size)
         copies.append(copy(gl, x, Value(stack.data, layout)))
     return copies
+
+
+def is_worth_packing(calls: Sequence[Call]) -> bool:
+    """Whether four copies of the calls' code compile quickly. If not, arithmetic also outweighs the loads saved."""
+    written = [text for call in calls for text in getattr(call.op.kernels.get("gl"), "written", ())]
+    return len(_LONG_FUNCTIONS.findall("\n".join(written))) <= MAX_LONG_CALLS
 
 
 def kernel_of(call: Call) -> ElementwiseKernel:

@@ -10,7 +10,7 @@ from minigrad.core.op import Call, Op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen import snippet
 from minigrad.gl.codegen.buffer_types import check_buffer_types
-from minigrad.gl.codegen.elementwise import ElementwiseKernel, Functions, kernel_of
+from minigrad.gl.codegen.elementwise import ElementwiseKernel, Functions, is_worth_packing, kernel_of
 from minigrad.gl.codegen.fusion import schedule_calls
 from minigrad.gl.codegen.reduce import CHUNK, ReductionKernel
 from minigrad.gl.codegen.rows.shader import RowShader
@@ -91,8 +91,9 @@ def schedule_steps(
     gl: Schedule, steps: Sequence[Call], outputs: Sequence[Data], tables: Set[Data] = frozenset()
 ) -> None:
     """Add launches that fill `outputs`."""
-    sharing = share_out(steps, outputs, gl.scalars | tables, gl.target.pack)
-    if sharing is not None and (shader := RowShader(sharing.invocation, gl.target)).fits:
+    target = gl.target if is_worth_packing(steps) else gl.target._replace(pack=False)
+    sharing = share_out(steps, outputs, gl.scalars | tables, target.pack)
+    if sharing is not None and (shader := RowShader(sharing.invocation, target)).fits:
         shader.launch(gl)
         steps = sharing.rest
     literals = {x.data for step in steps for x in step.inputs if literal(x.data)}
