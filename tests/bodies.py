@@ -61,6 +61,15 @@ def softmax(x):
     return powers / powers.sum(-1, keepdim=True)
 
 
+def channels(rgb):
+    top, low = rgb.max(-1), rgb.min(-1)
+    return rgb[..., [2, 0, 0]] * rgb.cumsum(-1), (top.values - low.values) * rgb.prod(-1) + top.indices
+
+
+def below_the_top(x):
+    return (x - x.max(-1, keepdim=True).values).exp()
+
+
 def attention(q, k):
     return (q @ k.T).softmax(-1).cumsum(0).sort(-1).values
 
@@ -72,10 +81,13 @@ SMALL_VECTORS = [
     (ggx, [(33, 3), (33, 3), (33, 3), (33,)]),
     (rotate, [(33, 4), (33, 3)]),
     (swizzle, [(33, 3)]),
+    (channels, [(5, 7, 3)]),
 ]
 ROWS = [
     (softmax, [(9, 301)]),
     (softmax, [(2, 5000)]),
+    (below_the_top, [(50, 96)]),
+    (snake, [(300, 16), (16,)]),
     (rms_normed, [(3000, 20), (20,)]),
     (layer_normed, [(4, 5, 37), (37,), (37,)]),
 ]

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, overload
 
-from minigrad.core.op import Op
+from minigrad.core.op import Op, Registry
 from minigrad.core.registry import register
 from minigrad.declare import Declaration, Examples
-from minigrad.kernels.op import KernelOp
+from minigrad.kernels.op import GradientOp, KernelOp
 
 Domain = tuple[float, float] | Mapping[str, tuple[float, float]] | None
 
@@ -42,7 +42,14 @@ def kernel(
         op.domain, op.kinks, op.examples = domain, kinks, examples
         register(op)
         if not op.name.endswith("_grad"):  # Higher derivatives are made when they are needed, and are not listed.
-            register(op.gradient_op(1))
+            _register_gradient(op.gradient_op(1))
         return op
 
     return declare if function is None else declare(function)
+
+
+def _register_gradient(op: GradientOp) -> None:
+    """List a gradient kernel, unless that would replace an op that the user wrote under its name."""
+    namesake = Registry.ops.get(op.name)
+    if namesake is None or isinstance(namesake, GradientOp) or namesake.__module__ != op.__module__:
+        register(op)

@@ -10,7 +10,6 @@ from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen import snippet
-from minigrad.gl.codegen.key import hashable
 from minigrad.gl.codegen.products import linear_steps
 from minigrad.gl.codegen.reduce import ReductionKernel
 from minigrad.gl.codegen.text import literal
@@ -82,9 +81,9 @@ def link(
     own_inputs = {own[data]: names.get(data, "constant") for data in inputs}
     own_results = [own[data] for data in results]
     tables = tuple(position for position, data in enumerate(inputs) if data in on_host and data.size <= MAX_TABLE)
-    key = op, tuple(own_inputs.values()), tables, _structure(own_steps, list(own.values()), own_results)
-    program = _programs.setdefault(key, Program(op, own_steps, own_inputs, own_results, tables))
-    return Linked(program, inputs, attrs)
+    program = Program(op, own_steps, own_inputs, own_results, tables)
+    key = op, Registry.version, program.inputs, tables, program.wiring(), program.geometry()
+    return Linked(_programs.setdefault(key, program), inputs, attrs)
 
 
 def _lifted(step: Call, attrs: Attrs, fixed: bool) -> Attrs:
@@ -97,13 +96,3 @@ def _lifted(step: Call, attrs: Attrs, fixed: bool) -> Attrs:
             lifted[key] = name = f"a{len(attrs)}_{snippet.identifier(key)}"
             attrs[name] = value
     return lifted
-
-
-def _structure(steps: list[Call], blocks: list[Data], results: list[Data]) -> Hashable:
-    numbers = {data: number for number, data in enumerate(blocks)}
-    specs = tuple((data.shape, data.dtype, data.device, literal(data)) for data in blocks)
-    wiring = tuple(
-        (step.op, hashable(step.attrs), *[(numbers[x.data], x.layout) for x in (*step.inputs, *step.outputs)])
-        for step in steps
-    )
-    return Registry.version, specs, wiring, tuple(numbers[data] for data in results)

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from minigrad.core.dtypes import float32
 from minigrad.core.op import Attrs
+from minigrad.core.state import Override, state
 from minigrad.core.value import Value
+from minigrad.kernels.tracing import Traced, trace
 from minigrad.tape.apply import OpNode
 from minigrad.tape.node import Edge
 from minigrad.tape.operands import scalar
 
 if TYPE_CHECKING:
     from minigrad.kernels.op import KernelOp
-    from minigrad.kernels.tracing import Traced
     from minigrad.tensor import Tensor
 
 _NOTHING = scalar(0, float32)  # Stands for an input that is None.
@@ -34,7 +35,8 @@ class KernelNode(OpNode):
     ) -> None:
         self._kernel = op
         self._traced = traced
-        self._variables = op.variables
+        self._variables = op.variables()
+        self._settings = {"device": state.device, "in_float64": state.in_float64}
         self._absent = {name for name, x in zip(op.inputs, inputs, strict=True) if x is None}
         super().__init__(op, [_NOTHING if x is None else x for x in inputs], attrs, outputs, parents)
         self.returns_tuple = traced.returns_tuple
@@ -66,11 +68,21 @@ class KernelNode(OpNode):
         """The gradient kernel runs the body again, so what that uses must be as it was."""
         saved = [self._saved(f"captured {number}").data for number in range(len(self._traced.captured))]
         now = [captured.value.data for captured in self._traced.captured]
-        if saved != now or not self._variables.are_unchanged:
+        if saved != now or not self._body_does_the_same():
             raise RuntimeError(
                 f"{self.name}: a tensor or a variable that it uses has changed since the forward pass: "
                 "pass that as an argument, or call backward() before you change it"
             )
+
+    def _body_does_the_same(self) -> bool:
+        op, before = self._kernel, self._traced
+        variables = op.variables()
+        if variables is self._variables and variables.cover(self.attrs):
+            return True
+        with Override(grad_enabled=True, **self._settings):
+            now = trace(op, op.body, before.specs, self.attrs)
+        variables.forget_changed()
+        return now.formula() == before.formula() and now.program.geometry() == before.program.geometry()
 
     def _argument(self, name: str) -> Any:
         return None if name in self._absent else super()._argument(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,7 @@ class KernelOp(Op):
         self._gradient_ops: dict[int, GradientOp] = {}
         self._traces: dict[Hashable, Traced] = {}
         self._version = -1  # Of the registry, when those were made.
-        self.variables = Variables(self.body)
+        self._variables = self._traced_under = Variables(body)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Run the op, and record it on the tape."""
@@ -68,7 +69,7 @@ class KernelOp(Op):
         results = [wrap(out) for out in outputs]
         if any(parents):
             self._record(traced, values, attrs, results, parents)
-        return tuple(results) if traced.returns_tuple else results[0]  # type: ignore[return-value]
+        return traced.as_returned(results)  # type: ignore[no-any-return]
 
     def _as_tensors(self, operands: Sequence[Any]) -> list[Tensor | None]:
         tensors: list[Tensor | None] = []
@@ -86,26 +87,31 @@ class KernelOp(Op):
         return snapshot(value)
 
     def traced(self, inputs: Sequence[Value | None], attrs: Attrs, requires_grad: Sequence[bool] = ()) -> Traced:
-        """What the body does for inputs like these. It runs only the first time."""
+        """What the body does for inputs like these. It runs again only if something that it uses may have changed."""
         flags = requires_grad or [False] * len(inputs)
         specs: list[InputSpec] = [
             None if x is None else (x.shape, x.dtype, x.data.device, flag)
             for x, flag in zip(inputs, flags, strict=True)
         ]
         key = *specs, *map(hashable, attrs.values()), state.grad_enabled, state.in_float64, state.device
-        if self._version != Registry.version or not self.variables.are_unchanged:
-            self._traces, self._version, self.variables = {}, Registry.version, self._find_variables()
-        traced = self._traces.get(key)
+        variables = self.variables()
+        if self._version != Registry.version or variables is not self._traced_under:
+            self._traces, self._version, self._traced_under = {}, Registry.version, variables
+        traced = self._traces.get(key) if variables.cover(attrs) else None
         if traced is None or not all(captured.is_unchanged for captured in traced.captured):
             traced = trace(self, self.body, specs, attrs)
+            variables.forget_changed()
             with lock:
                 if len(self._traces) >= MAX_TRACES:
                     del self._traces[next(iter(self._traces))]
                 self._traces[key] = traced
         return traced
 
-    def _find_variables(self) -> Variables:
-        return Variables(self.body)
+    def variables(self) -> Variables:
+        """What the body reads from outside. It is the same object for as long as none of that changes."""
+        if not self._variables.are_unchanged:
+            self._variables = Variables(self.body)
+        return self._variables
 
     def _execute(self, traced: Traced, values: Sequence[Value | None], attrs: Attrs) -> Sequence[Value]:
         if self.kernels != self._declared_kernels and (inputs := self._for_own_kernel(traced, values, attrs)):
@@ -239,8 +245,9 @@ class GradientOp(KernelOp):
         inputs = [Value(Data(x.shape, x.dtype, "cpu")) for x in arrays]
         return op.outputs(inputs, op.bind(tuple(inputs), attrs)[1])[0].shape
 
-    def _find_variables(self) -> Variables:
-        return self.forward._find_variables()
+    def variables(self) -> Variables:
+        """Those of its op."""
+        return self.forward.variables()
 
     def _gradients(self, grads: Sequence[Tensor | None], inputs: Sequence[Any], attrs: Attrs) -> Any:
         op = self.forward
@@ -252,13 +259,35 @@ class GradientOp(KernelOp):
             for name, x in zip(op.inputs, inputs, strict=True)
         ]
         with Override(grad_enabled=True):
-            returned = op.body(*inputs, **attrs)
+            returned = op.body(*self._spread(inputs, wrt, attrs), **attrs)
         results = [returned] if is_tensor(returned) else returned
         pairs = [(y, dy) for y, dy in zip(results, grads, strict=False) if dy is not None and y.requires_grad]
         chosen = [inputs[op.inputs.index(name)] for name in wrt]
         seeds = [dy.expand(y.shape) for y, dy in pairs]
         found = grad([y for y, _ in pairs], chosen, seeds, create_graph=state.grad_enabled, materialize_grads=True)
         return found if len(found) > 1 else found[0]
+
+    def _spread(self, inputs: list[Any], wrt: Sequence[str], attrs: Attrs) -> list[Any]:
+        """The inputs of an elementwise body, broadcast beforehand. A weight then needs one sum for all of its uses."""
+        op = self.forward
+        if len({x.shape for x in inputs if x is not None}) == 1:
+            return inputs
+
+        def traced_on(tensors: list[Any]) -> Traced:
+            return op.traced([None if x is None else x._value for x in tensors], attrs)
+
+        plain = traced_on(inputs)
+        with contextlib.suppress(Exception):  # The body may count on the shapes that it was given.
+            shape = plain.layouts[0].shape
+            spread = [x.expand(shape) if name in wrt else x for name, x in zip(op.inputs, inputs, strict=True)]
+            if plain.program.is_elementwise:
+                other = traced_on(spread)
+                if other.program.is_elementwise and (other.formula(), other.layouts) == (
+                    plain.formula(),
+                    plain.layouts,
+                ):
+                    return spread
+        return inputs
 
 
 def _floats_among(names: Sequence[str], tensors: Sequence[Tensor | None]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ attribute holds the name that the program has for it. Only a literal stands in a
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,10 @@ from minigrad.core.positions import pick
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value, from_array
 from minigrad.gl.codegen.elementwise import ElementwiseKernel, kernel_of
+from minigrad.gl.codegen.key import hashable
 from minigrad.gl.codegen.limits import WIDTHS
 from minigrad.gl.codegen.steps import AnySteps, Composite, ElementwiseSteps, written_in
+from minigrad.gl.codegen.text import literal
 
 MAX_ARGUMENTS = 256  # Of one GLSL function. They are mostly uniforms, for which a driver has little room.
 
@@ -56,6 +58,25 @@ class Program(Composite):
         are_plain = all(not x.data.shape or _is_broadcast(x) for x in values)
         have_one_shape = all(data.shape == shape for data in self._results)
         return are_plain and have_one_shape and all(map(is_elementwise_step, self._steps))
+
+    def wiring(self) -> Hashable:
+        """Equal for programs that apply the same ops to the same inputs, whatever their shapes."""
+        blocks = self._all_blocks()
+        numbers = {data: number for number, data in enumerate(blocks)}
+        steps = tuple(
+            (step.op, hashable(step.attrs), *[numbers[x.data] for x in (*step.inputs, *step.outputs)])
+            for step in self._steps
+        )
+        return steps, tuple((data.dtype, literal(data)) for data in blocks), tuple(map(numbers.get, self._results))
+
+    def geometry(self) -> Hashable:
+        """All that the wiring leaves out."""
+        layouts = tuple(x.layout for step in self._steps for x in step.inputs)
+        return layouts, tuple((data.shape, data.device) for data in self._all_blocks())
+
+    def _all_blocks(self) -> list[Data]:
+        used = [x.data for step in self._steps for x in (*step.inputs, *step.outputs)]
+        return list(dict.fromkeys([*self._blocks, *used, *self._results]))
 
     def outputs(self, inputs: Sequence[Value], attrs: Attrs) -> Sequence[Value]:
         """A placeholder for each result."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,11 +14,13 @@ from minigrad.core.op import Attrs, Call
 from minigrad.core.registry import get_op
 from minigrad.core.state import Override
 from minigrad.core.value import CaptureError, Data, Value
+from minigrad.gl.codegen.key import hashable
 from minigrad.graph.fusion import without_dead_calls
 from minigrad.graph.listing import Graph
 from minigrad.kernels.linking import link, numbers_are_fixed, plain_steps
 from minigrad.kernels.outside import Captured
 from minigrad.kernels.program import Program
+from minigrad.kernels.spellings import respelled
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tape.node import ancestors, users_line
 
@@ -38,9 +40,24 @@ class Traced:
     sources: list[int | Value | Captured]  # For each input of the program: an argument's position, or a constant.
     attrs: Attrs  # Of the program.
     layouts: list[Layout]  # How the body sees each result of the program.
-    returns_tuple: bool
+    container: type | None  # The kind of tuple that the body returns, if it does.
     leads_to: list[frozenset[int]]  # For each result, the positions of the arguments that its gradient reaches.
     captured: list[Captured]
+    specs: Sequence[InputSpec]
+
+    @property
+    def returns_tuple(self) -> bool:
+        """Whether the body returns several results."""
+        return self.container is not None
+
+    def as_returned(self, results: list[Tensor]) -> Any:
+        """The results as the body returns them: one tensor, a named tuple or a plain one."""
+        return results[0] if self.container is None else getattr(self.container, "_make", tuple)(results)
+
+    def formula(self) -> Hashable:
+        """Equal for traces that take the same steps with the same numbers, whatever the shapes of their inputs."""
+        sources = [hashable(x.array()) if isinstance(x, Value) else getattr(x, "cell", x) for x in self.sources]
+        return self.program.wiring(), hashable(self.attrs), *sources
 
     def inputs(self, arguments: Sequence[Any]) -> list[Value]:
         """The inputs of the program, from the values of the body's arguments."""
@@ -64,6 +81,8 @@ class _Steps(Graph):
             for data in blocks:
                 Value(data).array()
             cpu.run(call)
+        elif (result := respelled(call)) is not None:
+            self.calls.append(Call(get_op("clone"), [result], {}, call.outputs))
         else:
             self.calls += plain_steps(call)
 
@@ -96,7 +115,8 @@ def trace(op: Op, body: Callable[..., Any], specs: Sequence[InputSpec], attrs: A
     program, blocks, own_attrs = link(op, steps, [value.data for value in values], names, on_host, fixed)
     sources = [known[data] if data in known else Value(data.share()) for data in blocks]
     layouts = [value.layout for value in values]
-    return Traced(program, sources, own_attrs, layouts, not is_tensor(returned), leads_to, captured)
+    container = None if is_tensor(returned) else type(returned)
+    return Traced(program, sources, own_attrs, layouts, container, leads_to, captured, specs)
 
 
 def _placeholder(shape: Shape, dtype: DType, device: str, requires_grad: bool) -> Tensor:
@@ -110,9 +130,12 @@ def _run(op: Op, body: Callable[..., Any], arguments: Sequence[Tensor | None], a
         return body(*arguments, **attrs)
     except CaptureError as error:
         line = users_line(traceback.extract_tb(error.__traceback__))
+        advice = "choose between results with minigrad.where(condition, a, b), and use tensor ops, not NumPy or math"
+        if numbers := [name for name, x in zip(op.inputs, arguments, strict=True) if x is not None and not x.ndim]:
+            advice += f". To keep {' or '.join(numbers)} a Python number, make it an attribute: put it after a *"
         raise RuntimeError(
             f"{op.name}: a kernel cannot branch on a tensor or read its numbers, as it does at\n  {line}\n"
-            "One shader serves all elements: choose between results with minigrad.where(condition, a, b)"
+            f"One shader serves all elements: {advice}"
         ) from None
 
 

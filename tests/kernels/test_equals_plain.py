@@ -1,5 +1,7 @@
 """A kernel gives the values and gradients of its plain function, in few dispatches."""
 
+import dataclasses
+import functools
 import random
 import types
 
@@ -49,7 +51,7 @@ def test_three_orders_in_numpy(body, shapes):
         assert_equals_plain(body, inputs(shapes, dtype=mg.float64), orders=3, tolerance=1e-9)
 
 
-@pytest.mark.parametrize(("body", "shapes"), [ELEMENTWISE[0], SMALL_VECTORS[3], ROWS[2]], ids=label)
+@pytest.mark.parametrize(("body", "shapes"), [ELEMENTWISE[0], SMALL_VECTORS[3], ROWS[4]], ids=label)
 def test_two_orders_in_shaders(body, shapes):
     assert_equals_plain(body, inputs(shapes), orders=2)
 
@@ -87,6 +89,8 @@ def test_the_tails_of_mish(device):
         lambda x: mg.where(x > 0, x.log(), x),
         lambda x: x.view(-1, 2).norm(dim=-1),
         lambda x: x.view(-1, 2).amax(-1),
+        lambda x: x.view(-1, 2).max(-1).values + x.view(-1, 2).argmin(-1),
+        lambda x: x.view(-1, 4)[:, [3, -4, 3]].cumsum(1),
     ],
 )
 def test_no_simplification_changes_a_special_value(body):
@@ -109,6 +113,15 @@ def test_no_simplification_changes_a_special_value(body):
 )
 def test_views(body, view, strict):
     assert_equals_plain(body, [view(mg.randn(6, 7)).requires_grad_()])
+
+
+@pytest.mark.parametrize("index", [1, [], [-1, 0, 0], [[0, 1], [2, 0]], [0, 2] * 9], ids=str)
+def test_a_constant_index(index):
+    def body(x):
+        rows = mg.tensor(index, dtype=mg.int64)
+        return x[rows], x[:, rows] * 2, x.index_select(1, rows.flatten() % 3)
+
+    assert_equals_plain(body, inputs([(4, 3)]))
 
 
 def test_numbers_as_inputs_and_other_dtypes(device):
@@ -205,14 +218,80 @@ def test_a_change_inside_an_object_is_seen(device):
     assert seen == [1, 2, 6, 30, 31]
 
 
+def test_a_change_is_seen_however_the_body_reaches_it(gl_calls):
+    class Defaults:
+        scale = 1.0
+
+    @dataclasses.dataclass(slots=True)
+    class Slots:
+        scale: float = 1.0
+
+    defaults, slots, items, table, layer = Defaults(), Slots(), [1.0], {"scale": 1.0}, mg.nn.LeakyReLU(1.0)
+
+    def helper(x, config):
+        return x * config["scale"]
+
+    def from_an_attribute(x, *, config=slots):
+        return x * config.scale
+
+    for body, change in [
+        (lambda x: x * defaults.scale, lambda: setattr(defaults, "scale", 5.0)),
+        (lambda x: x * Defaults.scale, lambda: setattr(Defaults, "scale", 5.0)),
+        (from_an_attribute, lambda: setattr(slots, "scale", 5.0)),
+        (lambda x: x * items[-1], lambda: items.append(5.0)),
+        (lambda x: helper(x, table), lambda: table.update(scale=5.0)),
+        (lambda x: layer(x), lambda: setattr(layer, "negative_slope", 5.0)),
+    ]:
+        op, x = mg.kernel(body), mg.tensor([-1.0], requires_grad=True)
+        early = op(x)
+        assert mg.autograd.grad(op(x), x)[0].item() == 1
+        change()
+        assert (op(x).item(), mg.autograd.grad(op(x), x)[0].item()) == (-5, 5)
+        with pytest.raises(RuntimeError, match="has changed since the forward pass"):
+            early.backward()
+        gl_calls.compilations = 0
+        op(x).backward()
+        assert gl_calls.compilations == 0
+
+
+def test_a_change_that_does_not_matter_is_no_error(device):
+    config = {"scale": 2.0, "step": 0}
+    x = mg.ones(1, requires_grad=True)
+    y = mg.kernel(lambda x: x * config["scale"])(x)
+    config["step"] += 1
+    y.backward()
+    assert x.grad.item() == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [lambda x, w: x * w / w.numel(), lambda x, w: x * w.view(1, -1) + w, lambda x, w: x * w if w.ndim < 2 else x],
+)
+def test_a_body_that_looks_at_the_shape_of_a_weight(body):
+    assert_equals_plain(body, inputs([(3, 4), (4,)]))
+
+
+def test_a_named_tuple_keeps_its_names():
+    assert mg.kernel(lambda x: x.max(0))(mg.tensor([1.0, 3.0])).indices.item() == 1
+
+
+def test_a_long_chain_of_sines_is_not_written_four_times():
+    def chain(x, *, length):
+        return functools.reduce(lambda y, _: y.sin(), range(length), x)
+
+    op = mg.kernel(chain)
+    assert ["LANES 4" in mg.gl.source(op, mg.ones(8), length=length) for length in (2, 40)] == [True, False]
+
+
 def test_the_body_runs_once_each_way_whatever_it_counts_with(device):
-    runs, counts, tally = [], {"runs": 0}, types.SimpleNamespace(runs=0)
+    runs, counts, tally = [], {"runs": 0}, 0
 
     @mg.kernel
     def counted(x):
+        nonlocal tally
         runs.append(1)
         counts["runs"] += 1
-        tally.runs += 1
+        tally += 1
         return x.sin()
 
     x = mg.ones(3, requires_grad=True)
@@ -245,6 +324,9 @@ STEPS = [
     lambda a, b: a + b.transpose(0, -1).reshape(a.shape),
     lambda a, b: a + b.cumsum(-1) / b.shape[-1],
     lambda a, b: a * b.detach(),
+    lambda a, b: a - b.max(-1, keepdim=True).values,
+    lambda a, b: a + b.min(0).values,
+    lambda a, b: a * b[..., [-1, 0, 0]].prod(-1, keepdim=True).tanh(),
     lambda a, b: a.clone().mul_(b),
     lambda a, b: a + b @ mg.linspace(-1, 1, b.shape[-1] ** 2, dtype=b.dtype).view(b.shape[-1], -1) / b.shape[-1],
 ]

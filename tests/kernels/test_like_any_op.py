@@ -21,6 +21,18 @@ def test_it_and_its_gradient_are_listed(mish):
     assert mg.get_op("mish_grad")(mg.tensor([2.0]), mg.tensor([100.0])).tolist() == [2]
 
 
+def test_it_leaves_the_users_own_gradient_op_in_the_registry():
+    @mg.elementwise(glsl="2.0 * dy")
+    def twice_grad(dy):
+        return 2 * dy
+
+    @mg.kernel
+    def twice(x):
+        return 2 * x
+
+    assert mg.get_op("twice_grad") is twice_grad
+
+
 def test_the_gradient_op_gives_the_inputs_that_are_asked_for(device):
     mg.kernel(bodies.snake)
     snake_grad, (x, alpha) = mg.get_op("snake_grad"), bodies.inputs([(3,), ()])

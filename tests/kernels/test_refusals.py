@@ -37,6 +37,11 @@ def test_what_a_body_cannot_do(body, error, complaint):
     assert x.tolist() == [1, 2]
 
 
+def test_a_number_that_became_a_tensor_is_named():
+    with pytest.raises(RuntimeError, match="To keep dim a Python number, make it an attribute"):
+        mg.kernel(lambda x, dim=-1: x.sum(dim))(mg.ones(4))
+
+
 def test_a_write_to_an_outside_tensor_is_undone():
     count = mg.zeros(1)
     with pytest.raises(RuntimeError, match="cannot write to a tensor from outside"):
