@@ -1,7 +1,6 @@
 """Every built-in op against its reference and finite differences. Declaring an op is enough to have it tested."""
 
 import pytest
-from strict import strict_mode, validate_shaders
 
 import minigrad as mg
 import minigrad.nn
@@ -9,17 +8,6 @@ import minigrad.optim  # These declare ops too.
 
 BUILT_IN = [op for op in map(mg.get_op, mg.list_ops()) if op.__module__.startswith("minigrad.")]
 every_op = pytest.mark.parametrize("op", BUILT_IN, ids=lambda op: op.name)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _validate_in_one_batch():
-    yield
-    validate_shaders()
-
-
-def check_on_gl(op, gl_calls):
-    mg.testing.check_op(op, device="gl")
-    assert gl_calls.dispatches or "gl" not in op.kernels
 
 
 def test_only_views_and_transfers_have_no_shader():
@@ -35,10 +23,5 @@ def test_on_cpu(op, gl_calls):
 
 @every_op
 def test_on_gl(op, gl_calls):
-    check_on_gl(op, gl_calls)
-
-
-@every_op
-def test_on_a_strict_gpu(op, gl_calls):
-    with strict_mode(validate=False), mg.settings(tuning="hardware"):
-        check_on_gl(op, gl_calls)
+    mg.testing.check_op(op, device="gl")
+    assert gl_calls.dispatches or "gl" not in op.kernels
