@@ -62,6 +62,8 @@ def tuning(request):
 def own_registry(monkeypatch):
     """Forget the ops that the test declares."""
     monkeypatch.setattr(Registry, "ops", dict(Registry.ops))
+    for op in Registry.ops.values():  # A built-in op that makes way for the test's is renamed.
+        monkeypatch.setattr(op, "name", op.name)
 
 
 @pytest.fixture
