@@ -156,23 +156,20 @@ from minigrad.ops.reductions.reduce import (
 from minigrad.ops.reductions.scan import cumprod, cumsum
 from minigrad.ops.reductions.softmax import log_softmax, softmax
 from minigrad.ops.shape.arrange import (
-    cat,
     diag,
     diag_embed,
     diff,
     flip,
-    hstack,
     repeat_interleave,
     roll,
-    stack,
     tile,
     trace,
     tril,
     triu,
-    vstack,
 )
-from minigrad.ops.shape.arrange import cat as concat
-from minigrad.ops.shape.arrange import cat as concatenate
+from minigrad.ops.shape.join import cat, hstack, stack, vstack
+from minigrad.ops.shape.join import cat as concat
+from minigrad.ops.shape.join import cat as concatenate
 from minigrad.ops.shape.views import (
     chunk,
     diagonal,

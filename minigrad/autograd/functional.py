@@ -7,7 +7,7 @@ from typing import Any
 
 from minigrad.autograd.modes import enable_grad
 from minigrad.ops.creation import ones_like, zeros_like
-from minigrad.ops.shape.arrange import stack
+from minigrad.ops.shape.join import stack
 from minigrad.tape.backward import as_tuple, grad
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor

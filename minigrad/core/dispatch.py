@@ -53,7 +53,7 @@ def _run(call: Call) -> None:
     for value in call.inputs:
         if value.data.batch is not None:
             value.data.compute()
-    is_for_numpy = call.outputs[0].data.device == "cpu" or (call.op.handoff and _small_and_on_host(call.inputs))
+    is_for_numpy = call.outputs[0].data.device == "cpu" or (call.op.handoff and is_small_and_on_host(call.inputs))
     backend = cpu if is_for_numpy else backend_for(call)
     if hooks:
         observed(call.op.name, backend.name, functools.partial(backend.run, call), [out.data for out in call.outputs])
@@ -86,16 +86,17 @@ def observed(name: str, backend: str, run: Callable[[], None], outputs: list[Dat
     work()
 
 
-def _small_and_on_host(inputs: Sequence[Value]) -> bool:
+def is_small_and_on_host(inputs: Sequence[Value]) -> bool:
+    """Whether a cheap op on these had better run in NumPy."""
     limit = state.cpu_handoff
-    return limit > 0 and all(value.data.remote is None and value.size < limit for value in inputs)
+    return limit > 0 and all((x.data.remote is None or x.data.was_read) and x.size < limit for x in inputs)
 
 
 def _is_index_arithmetic(call: Call) -> bool:
     """Whether NumPy can compute these integers now. Then a bad index raises at its own line, as in eager code."""
     if state.trace is not None or any(value.data.host is None for value in call.inputs):
         return False
-    return backend_for(call) is cpu or (call.op.handoff and _small_and_on_host(call.inputs))
+    return backend_for(call) is cpu or (call.op.handoff and is_small_and_on_host(call.inputs))
 
 
 def _check(op: Op, inputs: Sequence[Value], attrs: Attrs) -> None:

@@ -8,6 +8,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from minigrad.core.dtypes import Array, int64
+
 Shape: TypeAlias = tuple[int, ...]
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -48,6 +52,12 @@ class Layout(NamedTuple):
                 highest += (size - 1) * stride
         return range(lowest, highest + 1)
 
+    def positions(self) -> Array:
+        """Where each element lies."""
+        coordinates = np.indices(self.shape, int64, sparse=True)
+        moves = [along * stride for along, stride in zip(coordinates, self.strides, strict=True)]
+        return np.asarray(sum(moves, self.offset), int64)
+
     def permute(self, dims: Sequence[int]) -> Layout:
         """The same elements with the dimensions reordered."""
         shape = [self.shape[dim] for dim in dims]
@@ -59,6 +69,12 @@ class Layout(NamedTuple):
         stride = self.strides[dim]
         offset = self.offset + start * stride if length else self.offset
         return Layout(replaced(self.shape, dim, length), replaced(self.strides, dim, stride * step), offset)
+
+    def unsqueeze(self, dim: int) -> Layout:
+        """The same elements with a new dimension of size 1."""
+        shape, strides, offset = self
+        stride = shape[dim] * strides[dim] if dim < len(shape) else 1
+        return Layout((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:]), offset)
 
     def expand(self, shape: Shape) -> Layout:
         """Broadcast to `shape`, repeating elements through strides of zero."""

@@ -41,6 +41,7 @@ class Op:
     handoff = False  # May run in NumPy when its inputs are small and still on the host.
     in_place = False  # Its kernels overwrite the first input, which dispatch copies unless it is donated.
     is_view = False  # It has no kernel: its body maps a layout to a layout.
+    is_slice = False  # It is a view of some elements, each once, so its gradient can be added just to those.
     returns_tuple = False  # It has several outputs, which its kernels and rules see as a tuple.
     domain: Any = None
     kinks: Sequence[float] = ()

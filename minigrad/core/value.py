@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, DType
+from minigrad.core.dtypes import Array, DType, int64
 from minigrad.core.layout import Layout, Shape, contiguous
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from minigrad.graph.queue import Batch
 
 Spec: TypeAlias = tuple[Shape, DType, str]  # A shape, a dtype and a device.
+
+MAX_KEPT_INTEGERS = 1024  # Indices are often read one by one, so up to this many are downloaded together and kept.
 
 
 class CaptureError(RuntimeError):
@@ -42,6 +44,7 @@ class Data:
         "shape",
         "size",
         "slot",
+        "was_read",
     )
 
     slot: int  # Its number in `batch`.
@@ -56,6 +59,7 @@ class Data:
         self.remote: Any = None
         self.backend: Backend | None = None  # Whose object `remote` is.
         self.is_shared = False
+        self.was_read = False  # It holds a few integers that Python has asked for, and is likely to compute with.
         self.batch: Batch | None = None  # The deferred calls, one of which will fill it.
         self.readers = 0  # How many batches of deferred calls have yet to read it.
 
@@ -127,8 +131,12 @@ class Value:
         if host is None:
             if data.backend is None:
                 raise CaptureError(NEEDS_NUMBERS)
-            host = frozen(data.backend.read(data, layout.extent))
-            start = layout.extent.start
+            if data.dtype is int64 and data.size <= MAX_KEPT_INTEGERS:
+                host = data.host = frozen(data.backend.read(data, range(data.size)))
+                data.was_read = True
+            else:
+                host = frozen(data.backend.read(data, layout.extent))
+                start = layout.extent.start
         width = self.dtype.itemsize
         strides = [stride * width for stride in layout.strides]
         return np.ndarray(self.shape, self.dtype, host, (layout.offset - start) * width, strides)

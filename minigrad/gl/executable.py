@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -46,8 +47,12 @@ class Executable:
         self._overwritten_slots = [slots[data] for data in outputs if data in inputs]
         self._input_slots = []  # Those that need a buffer: a number may be only a uniform.
         self._constants = []  # Data that the kernel brings with it.
+        users_of = collections.defaultdict(list)
+        for step in self._steps:
+            for slot in step.slots:
+                users_of[slot].append(step)
         for data, slot in slots.items():
-            users = [step for step in self._steps if slot in step.slots]
+            users = users_of[slot]
             if slot < len(inputs):
                 if users or data in outputs:
                     self._input_slots.append(slot)
@@ -90,7 +95,8 @@ class Executable:
             data = outputs[position]
             data.remote, data.backend = leases[slot], backend
         for slot in self._overwritten_slots:
-            inputs[slot].data.host = None  # That copy is stale now.
+            data = inputs[slot].data
+            data.host, data.was_read = None, False  # That copy is stale now.
 
 
 class Step:

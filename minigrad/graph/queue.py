@@ -139,6 +139,8 @@ class Batch:
 class Queue:
     """Where one thread's calls wait. `plans` are those that have run for it so far."""
 
+    wants_plain_ops = False  # Its calls become the text of one shader, in which no whole program can stand.
+
     def __init__(self) -> None:
         self.plans: list[Plan] = []
         self._batch: Batch | None = None
@@ -208,6 +210,11 @@ def on_failure(undo: Callable[[], object]) -> None:
     """Call `undo` if the kernels that this thread has deferred fail."""
     if state.queue is not None:
         state.queue.batch.undo.append(undo)
+
+
+def wants_plain_ops() -> bool:
+    """Whether to compose a function from simple ops, although it has a faster kernel: `kernel` and `to_glsl` do."""
+    return state.queue is not None and state.queue.wants_plain_ops
 
 
 def can_defer() -> bool:

@@ -73,6 +73,8 @@ class Traced:
 class _Steps(Graph):
     """Lists calls, and computes at once those that only rework constants."""
 
+    wants_plain_ops = True
+
     def add(self, call: Call) -> None:
         """List a call, or the steps of another kernel."""
         blocks = {x.data for x in call.inputs}

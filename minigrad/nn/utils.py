@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from minigrad.autograd.modes import no_grad
 from minigrad.ops.creation import zeros
 from minigrad.ops.indexing.checks import forbid
-from minigrad.ops.shape.arrange import stack
+from minigrad.ops.shape.join import stack
 from minigrad.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]

@@ -25,7 +25,7 @@ from minigrad.ops.common import public
 from minigrad.ops.creation import Options, as_shape, construct
 from minigrad.ops.indexing.checks import forbid
 from minigrad.ops.pointwise.arithmetic import add, mul
-from minigrad.ops.shape.arrange import cat
+from minigrad.ops.shape.join import cat
 from minigrad.ops.shape.write import assign
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tape.operands import scalar

@@ -11,6 +11,7 @@ from minigrad.core.state import lock, state
 from minigrad.core.tracebacks import shorten
 from minigrad.core.value import CaptureError, Value
 from minigrad.graph.queue import fusing
+from minigrad.tape.apply import OpNode, apply
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tape.kept import keep_gradients
 from minigrad.tape.node import Edge, GradientHooks, Node, ancestors, grad_owner
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     Seeds = Tensor | Sequence[Tensor | None] | None
 
 Result = TypeVar("Result")
+
+MANY_SLICES = 8  # For a tensor in fewer slices than this, whole sums are faster, since they fuse.
 
 
 class AnomalyError(RuntimeError):
@@ -106,6 +109,7 @@ class BackwardPass:
         self.nodes = ancestors([edge for edge, _ in seeds])
         self.useful = None if targets is None else _leading_to(targets, self.nodes)
         self.grads: dict[Node, list[Tensor | None]] = {}  # The sums so far, for each output of each node.
+        self._own_sums: set[Edge] = set()  # Where the sum is a tensor that nothing else holds.
 
     def run(self, finish: Callable[[dict[Edge, Tensor]], Result]) -> Result:
         """Walk the tape, and pass the gradients that were found to `finish`."""
@@ -162,7 +166,7 @@ class BackwardPass:
         if node.is_freed or state.trace is not None:
             _refuse_if_gone(node)
         try:
-            parts = node.backward(grads, wanted)
+            parts = [None] if self._added_to_slice(node, grads[0]) else node.backward(grads, wanted)
         except AnomalyError as error:
             raise AnomalyError(f"{error}\nin the gradient of {node.name}, recorded at\n  {node.origin}") from None
         for parent, is_wanted, part in zip(node.parents, wanted, parts, strict=True):
@@ -172,6 +176,25 @@ class BackwardPass:
             node.was_walked = True
             if node.saved:
                 node.saved, node.is_freed = None, True
+
+    def _added_to_slice(self, node: Node, grad: Tensor | None) -> bool:
+        """Add the gradient of a small slice in place, if its tensor has a sum already.
+
+        The rule would pad it with zeros to the whole size, which makes a loop over `x[t]` quadratic.
+        """
+        if type(node) is not OpNode or not node.op.is_slice or self.create_graph or grad is None:
+            return False
+        (edge,) = node.parents
+        assert edge is not None
+        parent, position = edge
+        total = self.grads[parent][position] if parent in self.grads else None
+        if total is None or grad.numel() * MANY_SLICES > total.numel():
+            return False
+        if edge not in self._own_sums:  # A rule may have given the same tensor to others.
+            total = self.grads[parent][position] = total.clone()
+            self._own_sums.add(edge)
+        apply(node.op, [total], node.attrs).add_(grad)
+        return True
 
     def _add(self, edge: Edge, part: Tensor) -> None:
         """Add to the gradient along an edge. This undoes broadcasting, promotion and placement, so no rule has to."""

@@ -104,5 +104,5 @@ def test_the_gradient_of_many_pieces_is_put_together_once():
     total = sum(x.unbind()).sum()
     with mg.profile() as profile:
         total.backward()
-    assert sorted(event.kernel for event in profile.events) == ["clone"] + ["write"] * 50
+    assert len(profile.events) == 1
     assert x.grad.sum().item() == 10_000

@@ -1,17 +1,8 @@
-"""Where the elements of a view lie in its data: as numbers, or as GLSL."""
+"""Where the elements of a view lie in its data, as GLSL."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from minigrad.core.dtypes import Array, int64
 from minigrad.core.layout import Layout
-
-
-def positions(layout: Layout) -> Array:
-    """Where each element lies."""
-    coordinates = np.indices(layout.shape, int64)
-    return np.asarray(layout.offset + np.tensordot(np.array(layout.strides, int64), coordinates, 1))
 
 
 def position(layout: Layout, index: str) -> str:

@@ -34,6 +34,8 @@ class Recording(HeldQueue):
     A call on constants alone is no step: it runs at once. Errors start with the name of the `caller`.
     """
 
+    wants_plain_ops = True
+
     def __init__(self, caller: str, model: Callable[[Tensor], Tensor], n_inputs: int) -> None:
         super().__init__()
         self.caller = caller

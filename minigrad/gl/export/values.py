@@ -10,7 +10,7 @@ from minigrad.core.dtypes import Array
 from minigrad.core.layout import Layout, contiguous
 from minigrad.core.value import Data, Value
 from minigrad.gl.export.body import Body, this_pass
-from minigrad.gl.export.indices import position, positions
+from minigrad.gl.export.indices import position
 from minigrad.gl.export.literals import glsl_type, literal
 from minigrad.gl.export.recording import Recording
 from minigrad.gl.export.weights import Table, Texture, Weights
@@ -60,13 +60,13 @@ class Values:
     def elements(self, x: Value) -> Array:
         """A new array of the value's shape, with the GLSL for each element."""
         if self.is_variable(x):
-            return np.asarray(self._elements[x.data][positions(x.layout)], object)
+            return np.asarray(self._elements[x.data][x.layout.positions()], object)
         numbers = self._numbers(x)
         if self.is_in_texture(x):
             distinct = [self._from_table(_without_repeats(x), index) for index in range(numbers.size)]
         else:
             distinct = [literal(number) for number in numbers]
-        return np.asarray(np.array(distinct, object)[positions(_over_numbers(x))], object)
+        return np.asarray(np.array(distinct, object)[_over_numbers(x).positions()], object)
 
     def element_at(self, x: Value, index: str) -> str:
         """The GLSL for one element, given the name of an int that holds its number in row-major order."""
@@ -92,7 +92,7 @@ class Values:
         if key not in self._tables:
             numbers = self._numbers(x)
             if numbers.size < x.size:
-                numbers = numbers[positions(_over_numbers(x))]
+                numbers = numbers[_over_numbers(x).positions()]
             if padding:
                 numbers = np.pad(numbers.reshape(-1, x.shape[-1]), [(0, 0), (0, padding)])
             if x.dtype.kind in "iu":  # Floats hold 16 bits exactly, so an integer takes a whole vec4.

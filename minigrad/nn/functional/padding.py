@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minigrad.core.layout import as_ints, replaced
-from minigrad.ops.shape.arrange import cat
+from minigrad.ops.shape.join import cat
 from minigrad.tensor import Tensor
 
 MODES = ("constant", "reflect", "replicate", "circular")

@@ -14,7 +14,7 @@ from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_a
 from minigrad.ops.creation import positions
 from minigrad.ops.indexing.rows import pick
 from minigrad.ops.linalg.patches import Windows, unfold
-from minigrad.ops.shape.arrange import stack
+from minigrad.ops.shape.join import stack
 from minigrad.tensor import Tensor
 
 

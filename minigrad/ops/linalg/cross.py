@@ -8,7 +8,7 @@ from minigrad.core.dtypes import same_dtype
 from minigrad.core.layout import as_dim, broadcast
 from minigrad.kernels import kernel
 from minigrad.ops.common import public, sample
-from minigrad.ops.shape.arrange import stack
+from minigrad.ops.shape.join import stack
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor

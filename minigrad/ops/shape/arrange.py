@@ -1,4 +1,4 @@
-"""Copies that rearrange: joining, repeating, flipping and triangles."""
+"""Copies that rearrange: repeating, flipping and triangles."""
 
 from __future__ import annotations
 
@@ -7,67 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from minigrad.core.dtypes import int64, promote
+from minigrad.core.dtypes import int64
 from minigrad.core.layout import as_dim, as_ints, named_dims, replaced
 from minigrad.ops.common import public
-from minigrad.ops.convert import clone, convert
+from minigrad.ops.convert import clone
 from minigrad.ops.creation import positions
+from minigrad.ops.shape.join import cat
 from minigrad.ops.shape.views import along, subscript
-from minigrad.ops.shape.write import write
-from minigrad.tape.apply import apply
-from minigrad.tape.base import is_tensor
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
-
-
-def _listed(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    listed = [] if is_tensor(tensors) else list(tensors)
-    if not listed or not all(map(is_tensor, listed)):
-        raise TypeError(f"{op}: give a list or a tuple of one or more tensors")
-    return listed
-
-
-@public
-def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along an existing dimension."""
-    given = _listed("cat", tensors)
-    parts = [x for x in given if x.shape != (0,)] or given  # An empty vector joins anything, as in PyTorch.
-    dim = as_dim("cat", dim, parts[0].ndim)
-    other_sizes = {(x.ndim, replaced(x.shape, dim, 0)) for x in parts}
-    if len(other_sizes) > 1 or not parts[0].ndim:
-        shapes = ", ".join(str(x.shape) for x in parts)
-        raise RuntimeError(f"cat: cannot join {shapes}: they must have dim {dim}, and agree in all others")
-    like = next((x for x in parts if x.device != "cpu"), parts[0])
-    shape = replaced(parts[0].shape, dim, sum(x.shape[dim] for x in parts))
-    result = like.new_zeros(shape, dtype=promote(x.dtype for x in given))
-    start = 0
-    for x in parts:
-        attrs = {"layout": result._layout.slice(dim, start, x.shape[dim]), "was_blank": True}
-        result = apply(write, [result, convert(x, dtype=result.dtype)], attrs, donate=True)
-        start += x.shape[dim]
-    return result
-
-
-@public
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors along a new dimension."""
-    parts = _listed("stack", tensors)
-    shapes = {x.shape for x in parts}
-    if len(shapes) > 1:
-        raise RuntimeError(f"stack: cannot stack shapes {sorted(shapes)}: they must be equal")
-    return cat([x.unsqueeze(dim) for x in parts], dim)
-
-
-def vstack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join as rows."""
-    return cat([x if x.ndim > 1 else x.reshape(1, -1) for x in _listed("vstack", tensors)])
-
-
-def hstack(tensors: Sequence[Tensor]) -> Tensor:
-    """Join as columns, or vectors end to end."""
-    parts = [x if x.ndim else x.reshape(1) for x in _listed("hstack", tensors)]
-    return cat(parts, dim=1 if parts[0].ndim > 1 else 0)
 
 
 def repeat(input: Tensor, *times: Any, repeats: Sequence[int] | None = None) -> Tensor:

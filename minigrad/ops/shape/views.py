@@ -91,8 +91,7 @@ def subscript(x: Layout, *, key: tuple[int | slice | None, ...]) -> Layout:
     for item in key:
         shape, strides, offset = x
         if item is None:
-            stride = shape[dim] * strides[dim] if dim < len(shape) else 1
-            x = Layout((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:]), offset)
+            x = x.unsqueeze(dim)
         elif isinstance(item, slice):
             span = range(*item.indices(shape[dim]))
             x = x.slice(dim, span.start, len(span), span.step if len(span) > 1 else 1)
@@ -105,6 +104,9 @@ def subscript(x: Layout, *, key: tuple[int | slice | None, ...]) -> Layout:
         dim += 1
     row_major(x.shape)  # Checks the rank.
     return x
+
+
+subscript.is_slice = True
 
 
 @subscript.gradient("x")
@@ -129,6 +131,7 @@ def _(grad: Tensor, x_shape: Shape, layout: Layout) -> Tensor:
     return whole
 
 
+# The gradient rules of these two are in join.py.
 @_view(returns_tuple=True, sizes=(1, 0, 2), dim=1)
 def _split(x: Layout, *, sizes: tuple[int, ...], dim: int) -> list[Layout]:
     """Consecutive pieces along a dimension."""
@@ -142,19 +145,6 @@ def _unbind(x: Layout, *, dim: int) -> list[Layout]:
     shape = x.shape[:dim] + x.shape[dim + 1 :]
     strides = x.strides[:dim] + x.strides[dim + 1 :]
     return [Layout(shape, strides, x.offset + index * x.strides[dim]) for index in range(x.shape[dim])]
-
-
-def _reassembled(op: Op, grads: Sequence[Tensor | None], shape: Shape, **attrs: Any) -> Tensor:
-    """The gradient of a tensor that `op` cut into pieces. A piece that was not used has None, and gets zeros."""
-    whole = next(grad for grad in grads if grad is not None).new_zeros(shape)
-    for piece, grad in zip(op(whole, **attrs), grads, strict=True):
-        if grad is not None:
-            piece.copy_(grad)
-    return whole
-
-
-_split.gradient("x")(lambda grad, x_shape, sizes, dim: _reassembled(_split, grad, x_shape, sizes=sizes, dim=dim))
-_unbind.gradient("x")(lambda grad, x_shape, dim: _reassembled(_unbind, grad, x_shape, dim=dim))
 
 
 def _new_shape(op: str, x: Tensor, sizes: Sequence[Any]) -> Shape:

@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.ops.creation import tensor
 from minigrad.ops.random import Generator
-from minigrad.ops.shape.arrange import stack
+from minigrad.ops.shape.join import stack
 from minigrad.tape.base import is_tensor
 from minigrad.utils.data.datasets import Dataset, IterableDataset, Subset, TensorDataset
 from minigrad.utils.data.samplers import BatchSampler, Item, RandomSampler, SequentialSampler, check_count, in_batches

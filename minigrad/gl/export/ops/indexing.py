@@ -9,7 +9,6 @@ from minigrad.core.dtypes import float32
 from minigrad.core.layout import Layout, around
 from minigrad.core.op import Call
 from minigrad.core.value import Value
-from minigrad.gl.export.indices import positions
 from minigrad.gl.export.literals import glsl_type
 from minigrad.gl.export.writer import Writer
 
@@ -18,7 +17,7 @@ def write(writer: Writer, call: Call) -> None:
     """One part of a cat or a stack, or an assignment to a view."""
     x, source = call.inputs
     elements = writer.values.elements(x).flatten()
-    elements.put(positions(call.attrs["layout"]), writer.values.elements(source))
+    elements.put(call.attrs["layout"].positions(), writer.values.elements(source))
     writer.values.define(call.out.data, elements)
 
 
@@ -51,7 +50,7 @@ def pick(writer: Writer, call: Call) -> None:
     """One entry of each line."""
     x, index = call.inputs
     outer, depth, inner = around(x.shape, call.attrs["dim"])
-    starts = positions(Layout((outer, inner), (depth * inner, 1)))
+    starts = Layout((outer, inner), (depth * inner, 1)).positions()
     elements = []
     for number, start in zip(writer.values.elements(index).flat, starts.flat, strict=True):
         elements += _look_up(writer, x, number, starts=[start], stride=inner)
