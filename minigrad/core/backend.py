@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,9 +85,9 @@ class Backend:
 
         return run
 
-    def can_share_launch(self, calls: Sequence[Call]) -> bool:
-        """Whether these fused calls are so small that they should run together with others."""
-        return False
+    def launch_kind(self, calls: Sequence[Call]) -> Hashable:
+        """Equal for fused calls that had better run together than apart. None for those that run alone."""
+        return None
 
     def prepare_together(self, kernels: Sequence[FusedCalls]) -> Runner:
         """Like `prepare`, for kernels that do not depend on each other. Their arguments come one after another."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from minigrad.core.backend import Backend, FusedCalls, Runner, register_backend
 from minigrad.core.dtypes import Array, DType
-from minigrad.core.op import Attrs, Call, Registry
+from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults, strict
@@ -20,7 +20,7 @@ from minigrad.gl.codegen.glsl.shader import complete
 from minigrad.gl.codegen.group import Group, schedule_for
 from minigrad.gl.codegen.key import call_key
 from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
-from minigrad.gl.codegen.merge import merged
+from minigrad.gl.codegen.merge import LIGHT, SMALL, merged
 from minigrad.gl.codegen.schedule import Fusible, Launch
 from minigrad.gl.codegen.text import identifiers
 from minigrad.gl.drivers.current import driver, is_available, on_driver
@@ -29,7 +29,6 @@ from minigrad.gl.executable import Executable, program_for, program_of, resident
 
 MAX_CACHED_KERNELS = 2048
 MAX_FUSED_CALLS = 48  # Compile time grows with the length of a shader.
-SMALL = 2048  # A kernel with no more results than this takes less time than its dispatch.
 
 
 def current_limits() -> Limits:
@@ -87,12 +86,18 @@ class GlBackend(Backend):
         limits = current_limits()
         return len(calls) <= MAX_FUSED_CALLS and buffers <= limits.max_blocks and fusion.can_fuse(calls, limits)
 
-    def can_share_launch(self, calls: Sequence[Call]) -> bool:
-        """Whether the calls have few results, and shaders that are generated or built in."""
-        op = calls[0].op
+    def launch_kind(self, calls: Sequence[Call]) -> Hashable:
+        """All small kernels are of one kind. Up to LIGHT, so are those of one op's generator and one size."""
+        op, size = calls[0].op, calls[0].out.size
         kernel = op.kernels["gl"]
-        is_built_in = op.__module__.startswith("minigrad.") and kernel is op._declared_kernels.get("gl")
-        return calls[0].out.size <= SMALL and not op.in_place and (is_built_in or isinstance(kernel, Fusible))
+        if op.in_place or not _has_own_shaders(op):
+            return None
+        if size <= SMALL:
+            return "small"
+        if any(x.size > LIGHT for call in calls for x in call.inputs) or size > LIGHT:
+            return None
+        generator: object = type(kernel) if isinstance(kernel, Fusible) else op
+        return generator, size
 
     def prepare(self, calls: Sequence[Call], inputs: list[Value], outputs: list[Data], scalars: set[Data]) -> Runner:
         """Make one kernel of the calls. The result is for the present registry: prepare again after a change."""
@@ -149,16 +154,16 @@ class GlBackend(Backend):
         launches = [_launches(group, target) for group in bundle.groups]
         inputs = [x.data for group in bundle.groups for x in group.inputs]
         outputs = [data for group in bundle.groups for data in _filled(group)]
-        # Launches that their group has only one of depend on no others.
-        in_order = [launch for own in launches if len(own) > 1 for launch in own]
-        independent = [own[0] for own in launches if len(own) == 1]
+        can_be_merged = all(_has_own_shaders(group.calls[0].op) for group in bundle.groups)
+        apart = [launch for own in launches for launch in own]
         try:
-            executable = Executable(bundle.name, in_order + merged(independent, target), inputs, outputs, self)
+            together = merged(apart, target) if can_be_merged else apart
+            executable = Executable(bundle.name, together, inputs, outputs, self)
         except ShaderError:
             # Compiled apart, the one at fault is named. If none is, the merged shader was too large for the driver.
             for group, own in zip(bundle.groups, launches, strict=True):
                 _refuse_bad_glsl(group, own)
-            executable = Executable(bundle.name, in_order + independent, inputs, outputs, self)
+            executable = Executable(bundle.name, apart, inputs, outputs, self)
         has_empty_outputs = len(outputs) < sum(len(group.outputs) for group in bundle.groups)
         return _with_empty_outputs(executable) if has_empty_outputs else executable
 
@@ -166,6 +171,13 @@ class GlBackend(Backend):
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work` without leaving the context between its kernels."""
         return work()
+
+
+def _has_own_shaders(op: Op) -> bool:
+    """Whether its shaders are generated or built in, and so known to be fit for merging."""
+    kernel = op.kernels["gl"]
+    is_built_in = op.__module__.startswith("minigrad.") and kernel is op._declared_kernels.get("gl")
+    return is_built_in or isinstance(kernel, Fusible)
 
 
 def _written(group: Group) -> list[str]:

@@ -18,10 +18,10 @@ from minigrad.gl import faults, strict
 from minigrad.gl.codegen.glsl.declarations import Block
 from minigrad.gl.codegen.glsl.shader import Shader
 from minigrad.gl.codegen.limits import WIDTHS, padded_bytes
-from minigrad.gl.codegen.schedule import LateUniform, Launch, Window, bound_value
+from minigrad.gl.codegen.schedule import LateUniform, Launch, Window, bound_value, suits_textures
 from minigrad.gl.drivers.current import driver, on_driver, process
 from minigrad.gl.drivers.interface import BufferRange, DispatchPlan, Lease, Program
-from minigrad.gl.drivers.pool import download, pool, size_class, upload
+from minigrad.gl.drivers.pool import download, pool, upload
 
 MAX_WORK = 2**30  # Loads in one dispatch. Windows resets a GPU that is busy for two seconds.
 
@@ -151,17 +151,7 @@ def program_for(source: str, use_textures: bool) -> Program:
 
 def program_of(launch: Launch) -> Program:
     """The program that runs a launch, or ShaderError. Use it on the driver."""
-    return program_for(launch.source, _suits_textures(launch))
-
-
-def _suits_textures(launch: Launch) -> bool:
-    tensors = [value.data for value in launch.bindings.values() if isinstance(value, Value)]
-    return driver().software_tuning and all(map(_fits_a_texture, tensors))
-
-
-def _fits_a_texture(data: Data) -> bool:
-    words = size_class(padded_bytes(data.size, data.dtype)) // 4
-    return words <= driver().limits.max_texels and not isinstance(data, Window)
+    return program_for(launch.source, driver().software_tuning and suits_textures(launch, driver().limits))
 
 
 def _value(name: str, shader: Shader, block: Block, bindings: Mapping[str, Any]) -> Value:

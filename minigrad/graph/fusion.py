@@ -1,4 +1,4 @@
-"""The passes over a list of calls: drop the dead ones, fuse the rest, and let small kernels share a launch."""
+"""The passes over a list of calls: drop the dead ones, and fuse the rest."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from minigrad.core.backend import Backend
 from minigrad.core.dispatch import backend_for
 from minigrad.core.op import Call
 from minigrad.core.value import Data
-
-MAX_SHARING_A_LAUNCH = 6
 
 
 def without_dead_calls(calls: Sequence[Call], outputs: Collection[Data]) -> list[Call]:
@@ -111,32 +109,3 @@ class Fuser:
         reads = {(value, call.out.shape) for call in rest for value in call.inputs if value.data not in in_registers}
         first_reads = [x for x in first.inputs if x.shape != () or x.data not in self._scalars]
         return len(first_reads) + len(reads) + len(self.stored(calls))
-
-
-def side_by_side(groups: Sequence[Group], settings: Mapping[Call, Hashable]) -> list[list[Group]]:
-    """The groups as a list of steps. A small one moves up to the first step of small ones that follows its inputs."""
-    steps: list[list[Group]] = []
-    step_of: dict[Data, int] = {}
-    with_room: list[int] = []  # The steps that another small group can join.
-    for group in groups:
-        is_small = group.backend.can_share_launch(group.calls)
-        ready_after = max((step_of.get(value.data, -1) for call in group.calls for value in call.inputs), default=-1)
-        suitable = [
-            number
-            for number in with_room
-            if number > ready_after
-            and steps[number][0].backend is group.backend
-            and settings[steps[number][0].calls[0]] == settings[group.calls[0]]
-        ]
-        if is_small and suitable:
-            number = suitable[0]
-            steps[number].append(group)
-            if len(steps[number]) == MAX_SHARING_A_LAUNCH:
-                with_room.remove(number)
-        else:
-            number = len(steps)
-            steps.append([group])
-            if is_small:
-                with_room.append(number)
-        step_of.update({out.data: number for call in group.calls for out in call.outputs})
-    return steps

@@ -10,7 +10,8 @@ from minigrad.core.dispatch import backend_for
 from minigrad.core.op import Call
 from minigrad.core.state import Override, lock
 from minigrad.core.value import Data, Value
-from minigrad.graph.fusion import Fuser, Group, side_by_side, without_dead_calls
+from minigrad.graph.fusion import Fuser, Group, without_dead_calls
+from minigrad.graph.ordering import side_by_side
 from minigrad.graph.plan import Arguments, Plan, Signature, Source, Step
 
 MAX_CACHED_PLANS = 256

@@ -8,6 +8,7 @@ from strict import strict_mode
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad.gl import backend
+from minigrad.gl.codegen import merge
 from minigrad.gl.codegen.schedule import Launch
 
 
@@ -61,10 +62,44 @@ def test_each_keeps_its_own_numbers_attributes_and_offsets(strict, tuning, gl_ca
 
 
 def test_large_kernels_and_dependent_ones_stay_apart(gl_calls):
-    small, large = mg.ones(4, 4), mg.ones(backend.SMALL + 1)
+    small, large = mg.ones(4, 4), mg.ones(merge.LIGHT + 1)
     gl_calls.dispatches = 0
     first, *_ = mg.compile(lambda: (small @ small @ small, large.exp(), large.sin()))()
     assert (gl_calls.dispatches, first.tolist()) == (4, [[16] * 4] * 4)
+
+
+def test_middling_kernels_of_one_kind_and_size_share(tuning, gl_calls):
+    x = mg.arange(4.0 * merge.SMALL).reshape(-1, 64)
+    gl_calls.dispatches = 0
+    doubled, negated = mg.compile(lambda: (x * 2, -x))()
+    assert gl_calls.dispatches == 1
+    assert_array_equal(doubled.numpy(), 2 * x.numpy())
+    assert_array_equal(negated.numpy(), -x.numpy())
+
+
+def test_a_kernel_that_nothing_waits_for_joins_a_later_one(gl_calls):
+    def function(x):
+        early = x.cumsum(0)
+        x = x @ x @ x
+        return early, x, x.cumsum(0)
+
+    x = mg.eye(3) * 2
+    gl_calls.dispatches = 0
+    results = mg.compile(function)(x)
+    assert gl_calls.dispatches == 3
+    assert [result.tolist() for result in results] == [result.tolist() for result in function(x)]
+
+
+def test_a_waiting_kernel_reads_a_tensor_before_it_is_overwritten(strict):
+    def function(x):
+        x = x.exp()
+        before = x.sum(0)
+        x[1] = 0
+        return before, x
+
+    x = mg.randn(3, 4)
+    for got, right in zip(mg.compile(function)(x), function(x), strict=True):
+        assert_array_equal(got.numpy(), right.numpy())
 
 
 def test_an_optimizer_updates_small_parameters_together(gl_calls):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from minigrad.core.dtypes import DType, bool_, float32, int64
@@ -38,6 +39,14 @@ class Target(NamedTuple):
 def padded_bytes(size: int, dtype: DType) -> int:
     """The room for `size` elements, as whole groups of four."""
     return max(ceil_div(size, 4), 1) * 4 * WIDTHS[dtype]
+
+
+@functools.lru_cache(maxsize=1024)
+def size_class(nbytes: int) -> int:
+    """The capacity that serves a request: four classes for each doubling, so at most a quarter is wasted."""
+    step = 1 << max(nbytes.bit_length() - 3, 8)
+    # Never a power of two: llvmpipe would compile each program again for textures of such a size.
+    return ceil_div(nbytes, step) * step + 64
 
 
 def refuse_huge(doing: str, size: int, dtype: DType) -> None:

@@ -1,7 +1,8 @@
-"""Merging small launches that do not depend on each other into one, since a dispatch costs more than their work.
+"""Merging launches that do not depend on each other into one, since a dispatch can cost more than their work.
 
 The merged shader is their sources side by side, each with a prefix on its names. Its `main` gives each of them a
-range of the invocations.
+range of the invocations. On a GPU those follow one another. llvmpipe runs through the code of a branch even if no
+invocation takes it, so there they all start at 0.
 """
 
 from __future__ import annotations
@@ -11,13 +12,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from minigrad.core.layout import ceil_div
+from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.glsl.declarations import find_blocks
 from minigrad.gl.codegen.glsl.names import definitions, mentions, rename
 from minigrad.gl.codegen.glsl.preprocessor import preprocess
 from minigrad.gl.codegen.glsl.tokens import Tokens
 from minigrad.gl.codegen.limits import Target
-from minigrad.gl.codegen.schedule import Launch
+from minigrad.gl.codegen.schedule import Launch, Window, suits_textures
 
+SMALL = 2048  # A kernel with no more results than this takes less time than its dispatch.
+LIGHT = 2**18  # Beside a kernel on larger tensors than this, a dispatch takes no time worth saving.
 MAX_TEXTURES = 16  # Every driver has this many units.
 _INVOCATION = "gl_GlobalInvocationID"
 
@@ -28,31 +32,78 @@ class _Part(NamedTuple):
     code: Tokens
     reads: int
     writes: int
+    written_names: frozenset[str]
 
 
 def merged(launches: Sequence[Launch], target: Target) -> list[Launch]:
-    """Launches that do the work of these independent ones, and are as few as the driver's limits allow."""
+    """Launches that do what these do in order, and are as few as is worth it."""
     if len(launches) < 2:
         return list(launches)
-    alone = []
+    return [launch for level in _levels(launches) for launch in _merged_level(level, target)]
+
+
+def _levels(launches: Sequence[Launch]) -> list[list[Launch]]:
+    """The launches in sets that do not depend on each other. Each is in the first set that it can be in."""
+    levels: list[list[Launch]] = []
+    last_written: dict[Data, int] = {}
+    last_used: dict[Data, int] = {}
+    floor = 0
+    for launch in launches:
+        read, written = _accesses(launch)
+        earlier = [last_written.get(data, -1) for data in read] + [last_used.get(data, -1) for data in written]
+        level = max(max(earlier, default=-1) + 1, floor)
+        if _as_part(launch.source) is None or not _is_light(launch):
+            level = floor = max(level, len(levels) - 1)  # It keeps its turn, so that its memory is soon free again.
+        if level == len(levels):
+            levels.append([])
+        levels[level].append(launch)
+        last_written.update(dict.fromkeys(written, level))
+        last_used.update({data: max(level, last_used.get(data, 0)) for data in read | written})
+    return levels
+
+
+def _accesses(launch: Launch) -> tuple[set[Data], set[Data]]:
+    """The data that a launch reads, and that which it may write."""
+    part = _as_part(launch.source)
+    read, written = set(), set()
+    for name, value in launch.bindings.items():
+        if isinstance(value, Value):
+            data = value.data.whole if isinstance(value.data, Window) else value.data
+            read.add(data)
+            if part is None or name in part.written_names:
+                written.add(data)
+    return read, written
+
+
+def _is_light(launch: Launch) -> bool:
+    return all(x.data.size <= 4 * LIGHT for x in launch.bindings.values() if isinstance(x, Value))
+
+
+def _merged_level(launches: list[Launch], target: Target) -> list[Launch]:
     bundles: list[list[Launch]] = []
     for launch in launches:
-        if _as_part(launch.source) is None:
-            alone.append(launch)
-            continue
-        with_room = next((bundle for bundle in bundles if _fits([*bundle, launch], target)), None)
+        with_room = next((b for b in bundles if _suit(b[0], launch, target) and _fits([*b, launch], target)), None)
         if with_room is None:
             bundles.append([launch])
         else:
             with_room.append(launch)
-    return alone + [bundle[0] if len(bundle) == 1 else _merge(bundle, target) for bundle in bundles]
+    return [bundle[0] if len(bundle) == 1 else _merge(bundle, target) for bundle in bundles]
+
+
+def _suit(a: Launch, b: Launch, target: Target) -> bool:
+    """Whether two launches gain by being one."""
+    if not all(_as_part(launch.source) is not None and _is_light(launch) for launch in (a, b)):
+        return False
+    # llvmpipe gives each core an equal run of the workgroups, so long work must cover all of them.
+    are_brief = all(launch.threads <= SMALL and launch.threads * launch.work <= LIGHT for launch in (a, b))
+    return are_brief or a.threads == b.threads or not target.software_tuning
 
 
 def _fits(launches: list[Launch], target: Target) -> bool:
     parts = [part for launch in launches if (part := _as_part(launch.source)) is not None]
     reads = sum(part.reads for part in parts)
     writes = sum(part.writes for part in parts)
-    if target.software_tuning:  # There the inputs are read as textures.
+    if target.software_tuning and all(suits_textures(launch, target.limits) for launch in launches):
         return reads <= MAX_TEXTURES and writes <= target.limits.max_blocks
     return reads + writes <= target.limits.max_blocks
 
@@ -69,19 +120,21 @@ def _as_part(source: str) -> _Part | None:
     reads = sum("readonly" in block.qualifiers for block in blocks)
     opening = code.enclosing(code.words.index("local_size_x"))
     code.replace(range(opening - 1, code.words.index(";", opening) + 1), "")  # `layout(local_size_x = ...) in;`
-    return _Part(code, reads, len(blocks) - reads)
+    written = [name for block in blocks if "readonly" not in block.qualifiers for name in (block.name, block.instance)]
+    return _Part(code, reads, len(blocks) - reads, frozenset(written))
 
 
 def _merge(launches: list[Launch], target: Target) -> Launch:
     group_size = 8 if target.software_tuning else 64  # On llvmpipe, 8 invocations are one SIMD vector.
     bindings = {}
-    first = 0
+    threads = 0
     for number, launch in enumerate(launches):
         bindings.update({f"k{number}_{name}": value for name, value in launch.bindings.items()})
+        first = 0 if target.software_tuning else threads
         bindings[f"minigrad_range{number}"] = first, launch.threads
-        first += ceil_div(launch.threads, group_size) * group_size  # So that no workgroup runs two of them.
+        threads = max(threads, first + ceil_div(launch.threads, group_size) * group_size)  # In whole workgroups.
     source = _merged_source(tuple(launch.source for launch in launches), group_size)
-    return Launch(source, first, bindings, work=max(launch.work for launch in launches))
+    return Launch(source, threads, bindings, work=sum(launch.work for launch in launches))
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from minigrad.core.op import Attrs, Call, Kernel, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.glsl.declarations import Block
-from minigrad.gl.codegen.limits import Target, padded_bytes, refuse_huge
+from minigrad.gl.codegen.limits import Limits, Target, padded_bytes, refuse_huge, size_class
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
 
@@ -27,6 +27,13 @@ class Launch(NamedTuple):
     threads: int
     bindings: dict[str, Any]
     work: int
+
+
+def suits_textures(launch: Launch, limits: Limits) -> bool:
+    """Whether each of its buffers could be read as a texture, which shows all of a buffer."""
+    tensors = [value.data for value in launch.bindings.values() if isinstance(value, Value)]
+    capacities = [size_class(padded_bytes(data.size, data.dtype)) for data in tensors]
+    return max(capacities, default=0) // 4 <= limits.max_texels and not any(type(data) is Window for data in tensors)
 
 
 def bound_value(block: Block, blocks: list[Block], bindings: Mapping[str, Any]) -> Value | None:

@@ -11,22 +11,13 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.dtypes import Array, DType, bool_
-from minigrad.core.layout import ceil_div
 from minigrad.core.state import flush
-from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge
+from minigrad.gl.codegen.limits import WIDTHS, padded_bytes, refuse_huge, size_class
 from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.gl.drivers.evicted import EvictedBuffer
 from minigrad.gl.drivers.interface import Buffer, Lease
 
 MAX_CACHED_BYTES = 512 * 2**20
-
-
-@functools.lru_cache(maxsize=1024)
-def size_class(nbytes: int) -> int:
-    """The capacity that serves a request: four classes for each doubling, so at most a quarter is wasted."""
-    step = 1 << max(nbytes.bit_length() - 3, 8)
-    # Never a power of two: llvmpipe would compile each program again for textures of such a size.
-    return ceil_div(nbytes, step) * step + 64
 
 
 class _Entry:
