@@ -8,7 +8,7 @@ import sys
 import types
 from typing import Any
 
-# A module of release 0.1.0, and the module that now has the names which it lost.
+# A module of release 0.1.0, and the modules that now have the names which it lost.
 MOVED = {
     "autograd.debugging": "autograd.picture",
     "core.backend": "core.device",
@@ -21,7 +21,7 @@ MOVED = {
     "gl.schedule": "gl",
     "ops.activations": "ops.pointwise.activations",
     "ops.arithmetic": "ops.pointwise.arithmetic",
-    "ops.arrange": "ops.shape.arrange",
+    "ops.arrange": "ops.shape.arrange ops.shape.join",
     "ops.checks": "ops.indexing.checks",
     "ops.einsum": "ops.linalg.einsum",
     "ops.functions": "ops.pointwise.functions",
@@ -46,10 +46,11 @@ def keep_old_paths() -> None:
     for old, new in MOVED.items():
         path = f"minigrad.{old}"
         module = sys.modules.setdefault(path, types.ModuleType(path))
-        vars(module)["__getattr__"] = functools.partial(_find, f"minigrad.{new}")
+        vars(module)["__getattr__"] = functools.partial(_find, new.split())
 
 
-def _find(path: str, name: str) -> Any:
+def _find(paths: list[str], name: str) -> Any:
     if name.startswith("__"):  # Tools that walk sys.modules must not take the old module for the new one.
         raise AttributeError(name)
-    return getattr(importlib.import_module(path), name)
+    modules = [importlib.import_module(f"minigrad.{path}") for path in paths]
+    return getattr(next((module for module in modules if hasattr(module, name)), modules[0]), name)

@@ -136,10 +136,16 @@ def test_a_sliding_slice_is_planned_once_for_each_alignment(case, planned, gl_ca
 @pytest.mark.parametrize("width", [3, 8])
 @pytest.mark.parametrize("wrap", [lambda function: function, mg.compile], ids=["eager", "compiled"])
 def test_writing_rows_is_planned_once_for_each_alignment(width, wrap, planned, gl_calls):
+    def reversed_rows(x):
+        result = mg.zeros_like(x)
+        for i in range(40):
+            result[i] = x[39 - i]
+        return result
+
     array = noise(40, width)
     with strict_mode():
         x = mg.tensor(array)
-        assert_array_equal(wrap(lambda x: mg.stack([x[39 - i] for i in range(40)]))(x).numpy(), array[::-1])
+        assert_array_equal(wrap(reversed_rows)(x).numpy(), array[::-1])
     assert len(planned) <= 5  # The zeros, and two alignments each of the row and of its place.
     assert gl_calls.dispatches == 41
 
