@@ -109,7 +109,7 @@ def shader(
     glsl: str | Kernel | None,
     shape: Callable[..., Sequence[int] | Sequence[Sequence[int]]],
     uniforms: Callable[..., Mapping[str, Any]] | None = None,
-    returns: DType | tuple[DType, ...] | None = None,
+    returns: DType | tuple[DType | None, ...] | None = None,
     in_place: bool = False,
     check: Callable[..., None] | None = None,
     examples: Examples | None = None,
@@ -123,7 +123,7 @@ def shader(
     uniforms: gives more uniforms by name. A `threads` among them sets the number of invocations.
     returns: the dtype of the result, if it is not that of the first input. A tuple of dtypes makes an op with several
         results: then `shape` gives one for each, the buffers are `result0`, `result1` and so on, and the reference
-        returns a tuple, as `out` and `grad` are in its rules.
+        returns a tuple, as `out` and `grad` are in its rules. None in that tuple is the dtype of the first input.
     in_place: whether the kernels overwrite the first input, which is then a copy unless nobody can see it.
     check: raises if inputs that are on the host hold bad numbers.
     examples: gives `check_op` some tuples of inputs, each with an optional dict of attributes at its end.
@@ -138,7 +138,7 @@ def shader(
         if isinstance(returns, tuple):
             if in_place or not returns:
                 raise ValueError(f"{op.name}: give one or more dtypes in `returns`, and with a tuple no in_place")
-            op.returns_tuple, op.result_dtypes = True, [as_dtype(dtype) for dtype in returns]
+            op.returns_tuple, op.result_dtypes = True, [None if dtype is None else as_dtype(dtype) for dtype in returns]
         elif returns is not None:
             op.returns = as_dtype(returns)
         return _finish(op, WholeShader(glsl, op.inputs, uniforms) if isinstance(glsl, str) else glsl)
@@ -275,7 +275,7 @@ class Shader(Op):
 
     shape_rule: Callable[..., Any]
     returns: DType | None = None
-    result_dtypes: Sequence[DType] = ()  # If it has several results.
+    result_dtypes: Sequence[DType | None] = ()  # If it has several results.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         """Run the op on the inputs as they are."""
@@ -296,7 +296,7 @@ class Shader(Op):
             raise TypeError(f"{self.name}: its shape rule returned {shapes}: return {len(self.result_dtypes)} shapes")
         device = self.place(inputs, attrs)
         return [
-            Value(Data(tuple(map(operator.index, shape)), as_dtype(dtype), device))
+            Value(Data(tuple(map(operator.index, shape)), inputs[0].dtype if dtype is None else dtype, device))
             for shape, dtype in zip(shapes, self.result_dtypes, strict=True)
         ]
 

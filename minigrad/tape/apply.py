@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from minigrad.core.dispatch import execute
-from minigrad.core.layout import expands_to
+from minigrad.core.dtypes import DType
+from minigrad.core.layout import Shape, expands_to
 from minigrad.core.op import Attrs, Op
 from minigrad.core.state import state
 from minigrad.core.value import Value
@@ -81,10 +82,13 @@ class OpNode(Node):
         if self.op.is_view:
             return tuple(grads)
         like = next(grad for grad in grads if grad is not None)
-        return tuple(
-            like.new_zeros(shape, dtype=dtype) if grad is None else grad
-            for grad, (shape, dtype, _) in zip(grads, self.specs, strict=True)
-        )
+
+        def zeros(shape: Shape, dtype: DType) -> Tensor:
+            if dtype.kind == "f":
+                return like.new_zeros(shape, dtype=dtype)
+            return like.new_zeros((), dtype=dtype).expand(shape)  # Integers never get a gradient, so spend no kernel.
+
+        return tuple(zeros(*spec[:2]) if grad is None else grad for grad, spec in zip(grads, self.specs, strict=True))
 
     def _gradient(self, position: int, grad: Any) -> Tensor:
         op, input = self.op, self.op.inputs[position]

@@ -23,6 +23,7 @@ from minigrad.gl.codegen.schedule import Launch, Window, suits_textures
 SMALL = 2048  # A kernel with no more results than this takes less time than its dispatch.
 LIGHT = 2**18  # Beside a kernel on larger tensors than this, a dispatch takes no time worth saving.
 MAX_TEXTURES = 16  # Every driver has this many units.
+MAX_LOOPS = 24  # The time to compile a shader grows much faster than the number of its loops.
 _INVOCATION = "gl_GlobalInvocationID"
 
 
@@ -101,6 +102,8 @@ def _suit(a: Launch, b: Launch, target: Target) -> bool:
 
 def _fits(launches: list[Launch], target: Target) -> bool:
     parts = [part for launch in launches if (part := _as_part(launch.source)) is not None]
+    if sum(part.code.words.count("for") for part in parts) > MAX_LOOPS:
+        return False
     reads = sum(part.reads for part in parts)
     writes = sum(part.writes for part in parts)
     if target.software_tuning and all(suits_textures(launch, target.limits) for launch in launches):

@@ -1,14 +1,15 @@
-"""Convolutions by im2col: lay every window out as a column, and multiply by the weights."""
+"""Convolutions: from PyTorch's arguments to windows, and to the ops that slide filters over them."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from minigrad.core.dtypes import same_dtype
 from minigrad.core.layout import Shape
 from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_axis, slide, spans, with_two_axes
-from minigrad.ops.linalg.patches import Windows, fold, unfold
+from minigrad.ops.linalg import convolution as ops
+from minigrad.ops.linalg.patches import Windows
 from minigrad.tensor import Tensor
 
 
@@ -59,9 +60,9 @@ def convolve(
     op = f"conv{rank}d"
     images = as_images(op, input, rank)
     _check_weight(op, rank, weight, groups)
-    batch, channels = images.shape[:2]
+    channels = images.shape[1]
     out_channels = len(weight)
-    _check_channels(op, input, weight, channels, wanted=weight.shape[1] * groups)
+    _check_input(op, input, weight, channels, wanted=weight.shape[1] * groups)
     _check_bias(op, bias, out_channels)
 
     size = input.shape[-rank:]
@@ -74,10 +75,8 @@ def convolve(
     else:
         windows = slide(op, size, kernel, stride, before, dilation)
 
-    filter_size = math.prod(weight.shape[1:])
-    columns = unfold(images, windows=windows).reshape(batch, groups, filter_size, math.prod(windows.places))
-    filters = weight.reshape(groups, out_channels // groups, filter_size)
-    result = (filters @ columns).reshape(batch, out_channels, *windows.places)
+    filters = weight if rank == 2 else weight.unsqueeze(2)
+    result = ops.convolve(images, filters, windows=windows, groups=groups)
     if bias is not None:
         result = result + bias.reshape(out_channels, 1, 1)
     return from_images(result, input, rank)
@@ -98,9 +97,9 @@ def conv_transpose2d(
     rank = 2
     images = as_images(op, input, rank)
     _check_weight(op, rank, weight, groups)
-    batch, channels, height, width = images.shape
+    _, channels, height, width = images.shape
     out_channels = weight.shape[1] * groups
-    _check_channels(op, input, weight, channels, wanted=len(weight))
+    _check_input(op, input, weight, channels, wanted=len(weight))
     _check_bias(op, bias, out_channels)
 
     kernel = weight.shape[2:]
@@ -117,11 +116,9 @@ def conv_transpose2d(
     if min(*size, height, width) < 1:
         raise RuntimeError(f"{op}: the input {input.shape} leaves an output of {size}: use less padding")
 
-    # Each pixel of the input makes one window of the output, and `fold` adds up the windows where they overlap.
-    filters = weight.reshape(groups, channels // groups, math.prod(weight.shape[1:])).mT
-    columns = filters @ images.reshape(batch, groups, channels // groups, height * width)
+    # Each pixel of the input makes one window of the output.
     windows = Windows(size, (height, width), kernel, stride, padding, dilation)
-    result = fold(columns.reshape(batch, out_channels, math.prod(kernel), height, width), windows=windows)
+    result = ops.convolve_transposed(images, weight, windows=windows, groups=groups)
     if bias is not None:
         result = result + bias.reshape(out_channels, 1, 1)
     return from_images(result, input, rank)
@@ -153,7 +150,9 @@ def _check_weight(op: str, rank: int, weight: Tensor, groups: int) -> None:
         raise RuntimeError(f"{op}: the weight {weight.shape} cannot be split into {groups} groups")
 
 
-def _check_channels(op: str, input: Tensor, weight: Tensor, channels: int, wanted: int) -> None:
+def _check_input(op: str, input: Tensor, weight: Tensor, channels: int, wanted: int) -> None:
+    if not same_dtype(input.dtype, weight.dtype):
+        raise RuntimeError(f"{op}: the input is {input.dtype} and the weight {weight.dtype}: convert one with to()")
     if channels != wanted:
         raise RuntimeError(
             f"{op}: the input {input.shape} has {channels} channels, but the weight {weight.shape} needs {wanted}"

@@ -1,4 +1,4 @@
-"""Pooling: lay every window out, and reduce over its taps. The stride is the kernel size unless given."""
+"""Pooling: the largest or the mean of each window. The stride is the kernel size unless given."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.dtypes import Array, int64
-from minigrad.core.layout import ceil_div
+from minigrad.core.dtypes import Array, bool_, int64
+from minigrad.graph.queue import wants_plain_ops
 from minigrad.nn.functional.geometry import Sizes, as_images, from_images, per_axis, slide
+from minigrad.ops.common import at_least_float32
 from minigrad.ops.creation import positions
 from minigrad.ops.indexing.rows import pick
-from minigrad.ops.linalg.patches import Windows, unfold
-from minigrad.ops.shape.join import stack
+from minigrad.ops.linalg.patches import Windows, unfold, unfolded
+from minigrad.ops.reductions import pooling as ops
 from minigrad.tensor import Tensor
 
 
@@ -135,22 +136,22 @@ def max_pool(
     op = f"max_pool{rank}d"
     images = as_images(op, input, rank)
     windows = _windows(op, rank, input, kernel, stride, padding, dilation, ceil_mode)
-    patches = _unfold_windows(images, windows, fill=-math.inf)
-    taps = patches.argmax(dim=2)
-    if any(windows.padding):  # In a window that is all -inf the first tap wins, and that may lie in the padding.
-        taps = taps.maximum(taps.new_tensor(_first_taps_inside(windows)))
-    values = pick(patches, taps, dim=2)
+    if ops.can_pool_directly(windows) and not wants_plain_ops():
+        values, taps = ops.max_pool(images, windows=windows)
+    else:
+        values, taps = _max_of_patches(images, windows)
     if not return_indices:
         return from_images(values, input, rank)
     return from_images(values, input, rank), from_images(_flat_indices(taps, windows), input, rank)
 
 
-def _first_taps_inside(windows: Windows) -> Array:
-    """For each window, its first tap that lies in the image. A window that has none gets tap 0."""
-    first = np.zeros(windows.places, int64)
-    for tap, places, _ in reversed(list(windows.taps())):
-        first[places] = tap
-    return first
+def _max_of_patches(images: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+    patches = _unfold_windows(images, windows, fill=-math.inf)
+    taps = patches.argmax(dim=2)
+    if any(windows.padding):  # In a window that is all -inf the first tap wins, and that may lie in the padding.
+        is_inside = unfolded(np.ones((1, 1, *windows.size), bool), windows, False)
+        taps = taps.maximum(taps.new_tensor(is_inside.argmax(2)))
+    return pick(patches, taps, dim=2), taps
 
 
 def _flat_indices(taps: Tensor, windows: Windows) -> Tensor:
@@ -188,7 +189,8 @@ def _avg_pool(
     if divisor_override:
         return from_images(totals / divisor_override, input, rank)
     counts = np.outer(_tap_counts(windows, 0, count_include_pad), _tap_counts(windows, 1, count_include_pad))
-    return from_images(totals / totals.new_tensor(counts), input, rank)
+    divisor = int(counts.max()) if counts.min() == counts.max() else totals.new_tensor(counts)
+    return from_images(totals / divisor, input, rank)
 
 
 def _tap_counts(windows: Windows, axis: int, include_padding: bool) -> Array:
@@ -213,9 +215,12 @@ def _average_bins(x: Tensor, dim: int, count: int) -> Tensor:
     size = x.shape[dim]
     if size % count == 0:
         return x.unflatten(dim, (count, size // count)).mean(dim + 1)
-    means = []
-    for index in range(count):  # These bins overlap, and may differ in size.
-        start = index * size // count
-        stop = ceil_div((index + 1) * size, count)
-        means.append(x.narrow(dim, start, stop - start).mean(dim))
-    return stack(means, dim)
+    # These bins overlap, and may differ in length. Each is filled up with zeros to the length of the longest.
+    starts = np.arange(count)[:, None] * size // count
+    stops = -(-np.arange(1, count + 1)[:, None] * size // count)
+    places = starts + np.arange((stops - starts).max())
+    lines = at_least_float32(x).movedim(dim, -1)
+    bins = lines.index_select(-1, x.new_tensor(places.clip(max=size - 1).ravel(), dtype=int64))
+    totals = bins.unflatten(-1, places.shape).where(x.new_tensor(places < stops, dtype=bool_), 0).sum(-1)
+    means = totals / totals.new_tensor((stops - starts).ravel())
+    return means.movedim(-1, dim).to(x.dtype).contiguous()

@@ -1,12 +1,14 @@
-"""Sliding windows over images. A convolution is `unfold` and a matmul; pooling is `unfold` and a reduction."""
+"""Sliding windows over images, and the ops that lay them out side by side and add them up again."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import Shape, ceil_div
@@ -31,21 +33,52 @@ class Windows(NamedTuple):
     padding: Shape  # Before the image. After it, there is as much as the windows need.
     dilation: Shape
 
-    def taps(self) -> Iterator[tuple[int, tuple[slice, slice], tuple[slice, slice]]]:
-        """For each tap: its number, the places at which it is inside the image, and the pixels that it reads there."""
-        for tap, (row, column) in enumerate(np.ndindex(self.kernel)):
-            places_down, pixels_down = self._inside(0, row)
-            places_across, pixels_across = self._inside(1, column)
-            yield tap, (places_down, places_across), (pixels_down, pixels_across)
+    @property
+    def spans(self) -> Shape:
+        """How far a window reaches."""
+        return tuple((taps - 1) * gap + 1 for taps, gap in zip(self.kernel, self.dilation, strict=True))
 
-    def _inside(self, axis: int, tap: int) -> tuple[slice, slice]:
-        """Along one axis: the places at which a tap is inside the image, and its pixels there."""
-        stride = self.stride[axis]
-        start = tap * self.dilation[axis] - self.padding[axis]  # Its pixel at place 0.
-        first = max(ceil_div(-start, stride), 0)
-        stop = min(ceil_div(self.size[axis] - start, stride), self.places[axis])
-        stop = max(stop, first)
-        return slice(first, stop), slice(start + first * stride, start + stop * stride, stride)
+    @property
+    def are_single_pixels(self) -> bool:
+        """Whether each pixel is a window, and there are no others."""
+        return self.kernel == self.stride == (1, 1) and self.size == self.places and not any(self.padding)
+
+    @property
+    def padded_size(self) -> Shape:
+        """The size of the image with its padding."""
+        axes = zip(self.size, self.padding, self.places, self.stride, self.spans, strict=True)
+        return tuple(max(before + size, (places - 1) * step + span) for size, before, places, step, span in axes)
+
+    def without_padding(self, padded: Array) -> Array:
+        """A view of the images within padded ones."""
+        (top, left), (height, width) = self.padding, self.size
+        return padded[:, :, top : top + height, left : left + width]
+
+    def over(self, padded: Array) -> Array:
+        """A view of padded images as (batch, channels, kernel rows, kernel columns, rows, columns)."""
+        steps = np.multiply([self.dilation, self.stride], padded.strides[2:]).flat
+        return as_strided(padded, (*padded.shape[:2], *self.kernel, *self.places), (*padded.strides[:2], *steps))
+
+
+def unfolded(x: Array, windows: Windows, fill: float = 0.0) -> Array:
+    """`unfold`, for arrays."""
+    if windows.padded_size != windows.size:
+        padded = np.full((*x.shape[:2], *windows.padded_size), fill, x.dtype)
+        windows.without_padding(padded)[...] = x
+        x = padded
+    return np.ascontiguousarray(windows.over(x)).reshape(*x.shape[:2], math.prod(windows.kernel), *windows.places)
+
+
+def folded(patches: Array, windows: Windows) -> Array:
+    """`fold`, for an array whose taps are two dimensions."""
+    padded = np.zeros((*patches.shape[:2], *windows.padded_size), patches.dtype)
+    view = windows.over(padded)
+    # Taps that are less than a stride apart never meet in a pixel, so one addition can take them all.
+    down, across = map(ceil_div, windows.stride, windows.dilation)
+    for row, column in itertools.product(range(0, windows.kernel[0], down), range(0, windows.kernel[1], across)):
+        taps = np.s_[:, :, row : row + down, column : column + across]
+        view[taps] += patches[taps]
+    return windows.without_padding(padded)
 
 
 _EXAMPLES = (
@@ -131,10 +164,7 @@ def _walk_uniforms(name: str, down: _Walk, across: _Walk) -> dict[str, Any]:
 )
 def unfold(x: Array, *, windows: Windows, fill: float = 0.0) -> Array:
     """From (batch, channels, height, width) to (batch, channels, taps, rows, columns). Padding reads `fill`."""
-    patches = np.full((*x.shape[:2], math.prod(windows.kernel), *windows.places), fill, x.dtype)
-    for tap, places, pixels in windows.taps():
-        patches[:, :, tap, places[0], places[1]] = x[:, :, pixels[0], pixels[1]]
-    return patches
+    return unfolded(x, windows, fill)
 
 
 @shader(
@@ -144,10 +174,7 @@ def unfold(x: Array, *, windows: Windows, fill: float = 0.0) -> Array:
 )
 def fold(x: Array, *, windows: Windows) -> Array:
     """The reverse of unfold, which sums where windows overlap."""
-    images = np.zeros((*x.shape[:2], *windows.size), x.dtype)
-    for tap, places, pixels in windows.taps():
-        images[:, :, pixels[0], pixels[1]] += x[:, :, tap, places[0], places[1]]
-    return images
+    return folded(x.reshape(*x.shape[:2], *windows.kernel, *windows.places), windows)
 
 
 unfold.gradient("x")(lambda grad, windows: fold(grad, windows=windows))
