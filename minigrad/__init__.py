@@ -137,13 +137,13 @@ from minigrad.ops.random import (
     randperm,
     set_rng_state,
 )
+from minigrad.ops.reductions.distances import cdist
 from minigrad.ops.reductions.order import argmax, argmin, argsort, max, median, min, sort, topk
 from minigrad.ops.reductions.reduce import (
     all,
     amax,
     amin,
     any,
-    cdist,
     count_nonzero,
     logsumexp,
     mean,

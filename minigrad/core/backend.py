@@ -67,6 +67,9 @@ class Backend:
         for out, stored in zip(call.outputs, result if call.op.returns_tuple else [result], strict=True):
             out.data.remote, out.data.backend = stored, self
 
+    def refuse_if_too_large(self, call: Call) -> None:
+        """Raise now if `run` would refuse the tensors of a call that is about to be deferred."""
+
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether `prepare` can make one kernel of these calls, which read and write so many buffers."""
         return False

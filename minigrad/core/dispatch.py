@@ -14,6 +14,8 @@ from minigrad.core.op import Attrs, Call, Op, Registry
 from minigrad.core.state import state
 from minigrad.core.value import Data, Value, frozen
 
+LARGE = 2**20  # Up to this many elements, no tensor is past a limit of any backend.
+
 Work = Callable[[], list[Data]]
 
 # A hook gets a kernel's name, its backend's name and the work, which it must run and whose result it must return.
@@ -45,8 +47,17 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
     elif queue is None or (outputs[0].dtype.kind != "f" and _is_index_arithmetic(call)):
         _run(call)
     else:
+        if not queue.wants_plain_ops and _is_large(call):  # The steps of a kernel may never store their results.
+            backend_for(call).refuse_if_too_large(call)
         queue.add(call)
     return outputs
+
+
+def _is_large(call: Call) -> bool:
+    for value in (*call.outputs, *call.inputs):  # noqa: SIM110 (a generator would slow down every deferred call)
+        if value.data.size > LARGE or value.size > LARGE:
+            return True
+    return False
 
 
 def _run(call: Call) -> None:

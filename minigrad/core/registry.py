@@ -30,6 +30,7 @@ NEWER_OPS = frozenset(
         "max_pool_grad",
         "rms_norm",
         "rms_norm_grad",
+        "search_sorted",
         "sinh",
         "softmax_grad",
         "split",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from minigrad.core.backend import Backend, FusedCalls, Runner, register_backend
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.op import Attrs, Call, Op, Registry
+from minigrad.core.origin import current_origin
 from minigrad.core.state import Override, state
 from minigrad.core.value import Data, Value, frozen
 from minigrad.gl import faults, strict
@@ -19,7 +21,7 @@ from minigrad.gl.codegen.glsl.errors import ShaderError
 from minigrad.gl.codegen.glsl.shader import complete
 from minigrad.gl.codegen.group import Group, schedule_for
 from minigrad.gl.codegen.key import call_key
-from minigrad.gl.codegen.limits import WIDTHS, Limits, Target
+from minigrad.gl.codegen.limits import WIDTHS, LimitError, Limits, Target
 from minigrad.gl.codegen.merge import LIGHT, SMALL, merged
 from minigrad.gl.codegen.schedule import Fusible, Launch
 from minigrad.gl.codegen.text import identifiers
@@ -78,8 +80,18 @@ class GlBackend(Backend):
     def run(self, call: Call) -> None:
         """Compute a call, and fill its outputs. An eager call is a fused group of one."""
         key = call_key(call, (state.pack, state.tuning, state.strict), current_limits)
-        executable = self._executables.get(key) or self._build(key, Bundle([Group.of_call(call)]))
+        executable = self._executables.get(key)
+        if executable is None:
+            with _under_the_users_name(call):
+                executable = self._build(key, Bundle([Group.of_call(call)]))
         executable(call.inputs, [call.attrs], [out.data for out in call.outputs])
+
+    def refuse_if_too_large(self, call: Call) -> None:
+        """Schedule a call whose tensors cannot all be bound, to see whether it can be split."""
+        target = current_target()
+        if not all(target.limits.fits(max(x.size, x.data.size), x.dtype) for x in (*call.inputs, *call.outputs)):
+            with _under_the_users_name(call):
+                schedule_for(Group.of_call(call).generalized(target.limits), target)
 
     def can_fuse(self, calls: Sequence[Call], buffers: int) -> bool:
         """Whether these calls, of one size, can be one shader: elementwise ones, after at most one other."""
@@ -171,6 +183,15 @@ class GlBackend(Backend):
     def batch(self, work: Callable[[], Any]) -> Any:
         """Do `work` without leaving the context between its kernels."""
         return work()
+
+
+@contextlib.contextmanager
+def _under_the_users_name(call: Call) -> Iterator[None]:
+    """Blame a tensor that is too large on the function that the user called, of which this op may be one step."""
+    try:
+        yield
+    except LimitError as error:
+        raise error.under(current_origin(call.op.name).name.removeprefix("F.")) from None
 
 
 def _has_own_shaders(op: Op) -> bool:

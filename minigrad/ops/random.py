@@ -24,6 +24,7 @@ from minigrad.graph.trace import live, prevent_replay, watch
 from minigrad.ops.common import public
 from minigrad.ops.creation import Options, as_shape, construct
 from minigrad.ops.indexing.checks import forbid
+from minigrad.ops.indexing.search import search_sorted
 from minigrad.ops.pointwise.arithmetic import add, mul
 from minigrad.ops.shape.join import cat
 from minigrad.ops.shape.write import assign
@@ -32,6 +33,8 @@ from minigrad.tape.operands import scalar
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
+
+FEW_SAMPLES = 16  # Up to here, `multinomial` scores every weight for each sample, which takes fewer launches.
 
 _lock = threading.Lock()
 
@@ -310,13 +313,23 @@ def multinomial(
 
     if not replacement:
         return scores(logs).topk(num_samples).indices
-    step = max(2**22 // logs.numel(), 1)  # Each sample scores every weight, so draw few at a time to save memory.
+    if num_samples > FEW_SAMPLES:
+        return _by_running_total(logs, num_samples, generator)
+    # Each sample scores every weight, so draw few at a time to save memory.
+    step = max(2**22 // max(logs.numel(), 1), 1)
     samples = []
     for done in range(0, num_samples, step):
         count = min(step, num_samples - done)
         repeated = logs.unsqueeze(-2).expand(*logs.shape[:-1], count, -1)
         samples.append(scores(repeated).argmax(-1))
     return cat(samples, -1)
+
+
+def _by_running_total(logs: Tensor, count: int, generator: Generator | None) -> Tensor:
+    """Give each weight its share of 2^61 tickets, and find who holds each drawn one. In floats, a total would stall."""
+    last_tickets = (logs.softmax(-1) * 2.0**61).long().cumsum(-1)
+    fractions = _bits((*logs.shape[:-1], count), logs.device, generator) >> 17  # 31 bits.
+    return search_sorted(last_tickets, fractions * (last_tickets[..., -1:] >> 31) + 1)
 
 
 def uniform_(self: Tensor, a: float = 0.0, b: float = 1.0, /, *, generator: Generator | None = None) -> Tensor:

@@ -54,7 +54,7 @@ BUILT_ON = {
     "softmax": (lambda x: x.softmax(1), ["amax", "shifted_exp", "sum", "div"], [(3, 140)]),
     "log_softmax": (lambda x: x.log_softmax(1), ["log", "shifted_twice"], [(3, 140)]),
     "index_add": (
-        lambda x, rows: x.index_add(0, mg.arange(300, device=x.device) % 3, rows),
+        lambda x, rows: x.long().index_add(0, mg.arange(300, device=x.device) % 3, (rows * 9).long()),
         ["argsort", "take_rows", "sum"],
         [(3, 2), (300, 2)],
     ),

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from strict import strict_mode
 
 import minigrad as mg
+import minigrad.nn.functional as F
 from minigrad.gl import executable as launcher
 from minigrad.gl.drivers import pool
 from minigrad.gl.drivers.current import driver, on_driver
@@ -134,6 +135,11 @@ SPLIT = {
     "large result": (lambda a, b: a @ b, (90, 4), (4, 92)),
     "batched product": (lambda a, b: a @ b, (5, 1, 20, 30), (3, 30, 36)),
     "deep and wide product": (lambda a, b: a @ b, (70, 301), (301, 67)),
+    "cumsum of rows": (lambda x: x.cumsum(1), (31, 301)),
+    "cumprod of columns": (lambda x: (x / 8 + 1).cumprod(0), (31, 301)),
+    "argmax of rows": (lambda x: x.argmax(1), (31, 301)),
+    "argmin in the middle": (lambda x: x.argmin(1), (2, 31, 301)),
+    "argsort of rows": (lambda x: x.argsort(1), (61, 101)),
     "take": (lambda x: x[np.arange(700) * 37 % 301], (301, 21)),
     "take in fours": (lambda x: x[3:][np.arange(200) * 37 % 298], (301, 24)),
 }
@@ -218,6 +224,29 @@ def test_split_softmax_and_embedding_gradient():
         assert_allclose(results("gl"), results("cpu"), atol=1e-5)
 
 
+@pytest.mark.parametrize("classes", [11, 333])
+def test_split_cross_entropy(classes):
+    array, labels = noise(9000 // classes, classes), np.arange(9000 // classes) * 5 % classes
+
+    def results(device):
+        x = mg.tensor(array, device=device, requires_grad=True)
+        losses = F.cross_entropy(x, mg.tensor(labels, device=device), reduction="none", ignore_index=5)
+        losses.backward(mg.tensor(noise(len(labels)), device=device))
+        return np.column_stack([losses.detach().numpy(), x.grad.numpy(), x.detach().max(1).values.numpy()])
+
+    with strict_mode(max_block_bytes=SMALL_BLOCK):
+        assert_allclose(results("gl"), results("cpu"), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(5001,), (901, 7), (301, 24)])
+def test_scatter_add_into_a_split_table(shape):
+    table, index = noise(*shape), np.arange(1500) ** 2 % shape[0]
+    rows, expected = noise(1500, *shape[1:]), table.astype(float)
+    np.add.at(expected, index, rows)
+    with strict_mode(max_block_bytes=SMALL_BLOCK):
+        assert_allclose(mg.tensor(table).index_add(0, mg.tensor(index), mg.tensor(rows)).numpy(), expected, atol=1e-5)
+
+
 def test_more_inputs_than_blocks(strict, own_registry):
 
     @mg.elementwise(glsl="a + b + c + d + e + f + g + h - i")
@@ -250,13 +279,49 @@ def test_the_work_in_a_dispatch_is_bounded(tuning, monkeypatch):
     assert multiplications <= 8 * launcher.MAX_WORK < 1e10
 
 
+# Sizes that ordinary models have
+
+
+def test_cross_entropy_over_a_vocabulary():
+    row, labels = noise(50_257) * 8, np.arange(1024) * 49
+    x = mg.tensor(row).repeat(1024, 1).requires_grad_()
+    loss = F.cross_entropy(x, mg.tensor(labels))
+    loss.backward()
+    shares = np.exp(row.astype(float)) / np.exp(row.astype(float)).sum()
+    assert_allclose(loss.item(), -np.log(shares[labels]).mean(), rtol=1e-6)
+    for index in 0, 600, 1023:
+        assert_allclose(x.grad[index].numpy() * 1024, shares - (np.arange(50_257) == labels[index]), rtol=1e-5)
+
+
+def test_convolution_of_a_batch_of_photos():
+    image, weight = mg.tensor(noise(1, 64, 224, 224)), mg.tensor(noise(8, 64, 3, 3))
+    y = F.conv2d(image * mg.arange(20).reshape(20, 1, 1, 1), weight, padding=1)
+    expected = F.conv2d(image.cpu(), weight.cpu(), padding=1)[0].numpy()
+    for index in 1, 10, 19:
+        assert_allclose(y[index].numpy() / index, expected, atol=2e-5)
+
+
+def test_distances_between_thousands_of_rows():
+    array = noise(3000, 64)
+    distances = mg.cdist(mg.tensor(array), mg.tensor(array)).numpy()
+    for index in 0, 1234, 2999:
+        assert_allclose(distances[index], np.linalg.norm(array - array[index], axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("equation", ["ij,kl,jk->il", "ij,kl,mn->in", "ij,kl,lj->"])
+def test_einsum_makes_no_needless_outer_product(device, equation):
+    arrays = [noise(500, 500, seed=seed) for seed in range(3)]
+    expected = np.einsum(equation, *[x.astype(float) for x in arrays], optimize=True)
+    assert_allclose(mg.einsum(equation, *map(mg.tensor, arrays)).numpy(), expected, atol=1e-4 * np.abs(expected).max())
+
+
 # Refusals
 
 
 @pytest.mark.parametrize("op", ["cumsum", "argsort", "argmax"])
 def test_past_the_block_size(op, dispatched):
     x = mg.tensor(noise(3000))
-    message = f"12,000 bytes is past this driver's limit of {SMALL_BLOCK:,}"
+    message = f"^{op}: a tensor of 12,000 bytes is past this driver's limit of {SMALL_BLOCK:,}"
     with strict_mode(max_block_bytes=SMALL_BLOCK), pytest.raises(RuntimeError, match=message):
         getattr(x, op)(0)
     assert not dispatched
@@ -266,6 +331,22 @@ def test_past_the_block_size(op, dispatched):
 def test_past_the_largest_buffer(function):
     with pytest.raises(MemoryError, match="4,000,000,000,000 bytes is past the limit of 2,147,483,647"):
         function(mg.tensor([[1.0]]).expand(10**6, 10**6))
+
+
+TOO_LARGE = {
+    "gelu": lambda x: F.gelu(x),
+    "softmax": lambda x: x.softmax(0),
+    "logsumexp": lambda x: x.logsumexp(0),
+    "conv1d": lambda x: F.conv1d(x[:1, None], x[:, None, :3]),
+    "nn.Linear": lambda x: mg.nn.Linear(1, len(x))(x[:, :1]),
+}
+
+
+@pytest.mark.parametrize("name", TOO_LARGE)
+@pytest.mark.parametrize("wrap", [lambda function: function, mg.compile], ids=["eager", "compiled"])
+def test_a_refusal_names_what_the_user_called(name, wrap):
+    with pytest.raises(MemoryError, match=f"^{name}: a tensor of [0-9,]+ bytes is past the limit"):
+        wrap(lambda x: TOO_LARGE[name](x).sum().item())(mg.ones(1, 1).expand(30_000, 30_000))
 
 
 def test_the_largest_rank(strict):

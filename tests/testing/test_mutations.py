@@ -55,6 +55,7 @@ EXPRESSION_ERRORS = {
 SLIPS = [
     ("add_rows", "j < head_stop; j++", "j < head_stop - 1; j++"),
     ("add_rows", "T sum = total[id];", "T sum = T(0);"),
+    ("add_rows", "? neg64(term) : term", "? term : term"),
     ("arg_extreme", "winner = entry;", "winner = i - start;"),
     ("cross_entropy", "(x[start + max(chosen, 0)] - top)", "x[start + max(chosen, 0)]"),
     ("cross_entropy", "if (row >= threads)", "if (row > threads)"),

@@ -49,8 +49,26 @@ def size_class(nbytes: int) -> int:
     return ceil_div(nbytes, step) * step + 64
 
 
+class LimitError(Exception):
+    """A tensor is too large. The message starts with the name of what was being done."""
+
+    def under(self, name: str) -> LimitError:
+        """The same refusal, of what the user knows as `name`."""
+        return type(self)(f"{name}: {str(self).partition(': ')[2]}")
+
+
+class BufferLimitError(LimitError, MemoryError):
+    """No buffer can hold a tensor."""
+
+
+class BlockLimitError(LimitError, RuntimeError):
+    """A shader cannot see all of a tensor that it needs at once."""
+
+
 def refuse_huge(doing: str, size: int, dtype: DType) -> None:
     """Raise if no buffer can hold `size` elements."""
     nbytes = padded_bytes(size, dtype)
     if nbytes > MAX_BYTES:
-        raise MemoryError(f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it")
+        raise BufferLimitError(
+            f"{doing}: a tensor of {nbytes:,} bytes is past the limit of {MAX_BYTES:,} on gl: split it"
+        )

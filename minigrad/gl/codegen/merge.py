@@ -40,7 +40,14 @@ def merged(launches: Sequence[Launch], target: Target) -> list[Launch]:
     """Launches that do what these do in order, and are as few as is worth it."""
     if len(launches) < 2:
         return list(launches)
-    return [launch for level in _levels(launches) for launch in _merged_level(level, target)]
+    # Chains of unequal length may match better at their ends than at their starts.
+    early = _bundles(launches, target)
+    late = [bundle[::-1] for bundle in reversed(_bundles(launches[::-1], target))]
+    return [bundle[0] if len(bundle) == 1 else _merge(bundle, target) for bundle in min(early, late, key=len)]
+
+
+def _bundles(launches: Sequence[Launch], target: Target) -> list[list[Launch]]:
+    return [bundle for level in _levels(launches) for bundle in _bundled_level(level, target)]
 
 
 def _levels(launches: Sequence[Launch]) -> list[list[Launch]]:
@@ -80,7 +87,7 @@ def _is_light(launch: Launch) -> bool:
     return all(x.data.size <= 4 * LIGHT for x in launch.bindings.values() if isinstance(x, Value))
 
 
-def _merged_level(launches: list[Launch], target: Target) -> list[Launch]:
+def _bundled_level(launches: list[Launch], target: Target) -> list[list[Launch]]:
     bundles: list[list[Launch]] = []
     for launch in launches:
         with_room = next((b for b in bundles if _suit(b[0], launch, target) and _fits([*b, launch], target)), None)
@@ -88,7 +95,7 @@ def _merged_level(launches: list[Launch], target: Target) -> list[Launch]:
             bundles.append([launch])
         else:
             with_room.append(launch)
-    return [bundle[0] if len(bundle) == 1 else _merge(bundle, target) for bundle in bundles]
+    return bundles
 
 
 def _suit(a: Launch, b: Launch, target: Target) -> bool:

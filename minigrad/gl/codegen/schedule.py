@@ -15,7 +15,7 @@ from minigrad.core.op import Attrs, Call, Kernel, Op
 from minigrad.core.registry import get_op
 from minigrad.core.value import Data, Value
 from minigrad.gl.codegen.glsl.declarations import Block
-from minigrad.gl.codegen.limits import Limits, Target, padded_bytes, refuse_huge, size_class
+from minigrad.gl.codegen.limits import BlockLimitError, Limits, Target, padded_bytes, refuse_huge, size_class
 
 ALIGNMENT = 64  # In elements, so 256 bytes or more: the most that a driver may demand of a bound range.
 
@@ -155,7 +155,7 @@ class Schedule:
         sizes = [padded_bytes(x.data.size, x.dtype) for x in bindings.values() if isinstance(x, Value)]
         for size in sizes:
             if size > limit:
-                raise RuntimeError(
+                raise BlockLimitError(
                     f"{self.op.name}: a tensor of {size:,} bytes is past this driver's limit of {limit:,} "
                     'for one storage block: split it, or move it to "cpu"'
                 )

@@ -7,12 +7,12 @@ A kernel names the axes of its work, as einsum does, and says along which of the
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from minigrad.core.layout import ceil_div, contiguous
+from minigrad.core.layout import around, ceil_div, contiguous
 from minigrad.core.value import Value
-from minigrad.gl.codegen.schedule import Schedule, can_bind
+from minigrad.gl.codegen.schedule import Schedule, can_bind, copy
 
 Axis: TypeAlias = str | int
 
@@ -69,6 +69,21 @@ def split(gl: Schedule, *cuts: Cut, multiples: Mapping[Axis, int] | None = None)
         spans = dict(zip(lengths, choice, strict=True))
         parts.append(Part(spans, [cut.part(spans) for cut in cuts]))
     return parts
+
+
+def by_lines(gl: Schedule, out: Value, x: Value, *others: Value, dim: int) -> Iterator[list[Value]]:
+    """The parts of work that treats each line along `dim` of `x` on its own: the result to fill, and then the inputs.
+
+    Each is contiguous, with the shape (outer, depth, inner). A tensor that lacks the dimension has a depth of 1.
+    """
+    outer, _, inner = around(x.shape, dim)
+    values = [gl.reshape(value, (outer, value.size // (outer * inner), inner)) for value in (out, x, *others)]
+    cuts = [Cut(value, ("outer", None, "inner"), is_copied=True) for value in values]
+    for _, (out_part, *inputs) in split(gl, *cuts):
+        result = out_part if out_part.is_whole else gl.new(out_part.shape, out.dtype)
+        yield [result, *map(gl.contiguous, inputs)]
+        if result is not out_part:
+            copy(gl, result, out_part)
 
 
 def narrow(x: Value, dim: int, span: range) -> Value:

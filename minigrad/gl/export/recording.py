@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from minigrad.core.dispatch import execute
 from minigrad.core.dtypes import float32
 from minigrad.core.op import Call
+from minigrad.core.origin import Origin, current_origin
 from minigrad.core.state import Override
 from minigrad.core.value import CaptureError, Data, Value
-from minigrad.gl.export.origin import Origin, current_origin
 from minigrad.gl.export.steps import steps_of
 from minigrad.graph.queue import Batch, HeldQueue
 from minigrad.graph.trace import Live

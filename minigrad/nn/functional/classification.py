@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
+from minigrad.graph.queue import wants_plain_ops
 from minigrad.nn.functional.losses import apply_reduction, require_tensors
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import pick
 from minigrad.ops.reductions import losses as ops
+from minigrad.ops.reductions.cross_entropy import MAX_CLASSES, SHORT
+from minigrad.ops.reductions.cross_entropy import cross_entropy as cross_entropy_of_rows
 from minigrad.tensor import Tensor
-
-SHORT = 32  # Up to this many classes, cross entropy has a kernel of its own.
-
-# Up to this many logits, launches cost more than arithmetic, so one kernel computes the whole loss.
-MAX_LOGITS_FOR_ONE_KERNEL = 2**20
 
 
 def nll_loss(
@@ -55,8 +53,8 @@ def cross_entropy(
 
 def _against_labels(input: Tensor, labels: Tensor, dim: int, weight: Tensor | None, smoothing: float) -> Tensor:
     is_plain = weight is None and not smoothing and input.ndim == 2
-    if is_plain and input.shape[1] <= SHORT and input.numel() <= MAX_LOGITS_FOR_ONE_KERNEL:
-        return ops.cross_entropy(input, labels)
+    if is_plain and input.shape[1] <= (SHORT if wants_plain_ops() else MAX_CLASSES):
+        return cross_entropy_of_rows(input, labels)
     log_probs = input.log_softmax(dim)
     if weight is not None:
         log_probs = log_probs * weight

@@ -17,16 +17,15 @@ from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.codegen.moving import from_offset, is_aligned
 from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, copy, window
-from minigrad.gl.codegen.split import Cut, narrow, split
+from minigrad.gl.codegen.split import Cut, by_lines, split
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import sample
 from minigrad.ops.creation import positions
+from minigrad.ops.indexing.scatter_kernel import launch_add_rows, sorted_with_order
 from minigrad.ops.reductions.reduce import wide
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
-
-FAN = 128  # How many rows a scatter-add sums at each level.
 
 
 @TakesMovingViews
@@ -76,18 +75,11 @@ def _(grad: Tensor, index: Tensor, x_shape: Shape) -> Tensor:
     return add_rows(grad.new_zeros(x_shape), index, grad)
 
 
-def _sorted(gl: Schedule, index: Value) -> tuple[Value, Value]:
-    """The indices in rising order, and where each came from."""
-    flat = gl.contiguous(gl.reshape(index, (index.size,)))
-    order = gl.call("argsort", flat, dim=0, descending=False)
-    return gl.call(take_rows, flat, order), order
-
-
 @TakesMovingViews
 def _launch_put(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
     if not source.size:
         return
-    keys, order = _sorted(gl, index)
+    keys, order = sorted_with_order(gl, index)
     bindings = {
         "source": gl.contiguous(source),
         "keys": keys,
@@ -115,52 +107,18 @@ put_rows.gradient("x")(lambda grad, index, source_shape: put_rows(grad, index, g
 put_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
 
 
-@TakesMovingViews
-def _launch_add(gl: Schedule, out: Value, x: Value, index: Value, source: Value) -> None:
-    if not source.size:
-        copy(gl, x, out)
-        return
-    count = index.size
-    index = gl.reshape(index, (count,))
-    source = gl.reshape(source, (count, source.size // count))
-    total = gl.contiguous(x)
-    for spans, (rows,) in split(gl, Cut(source, ("rows", None), is_copied=True)):
-        result = out if spans["rows"].stop == count else gl.new(out.shape, out.dtype)
-        _add_segments(gl, result, total, narrow(index, 0, spans["rows"]), rows)
-        total = result
-
-
-def _add_segments(gl: Schedule, out: Value, total: Value, index: Value, rows: Value) -> None:
-    """Sort the rows by index, then add them to `total` in levels, as segment_add.glsl explains."""
-    count, width = rows.shape
-    source = shader_file(__file__, "segment_add", T=TYPES[total.dtype], FAN=FAN)
-    keys, order = _sorted(gl, index)
-    blocks = gl.call(take_rows, rows, order)
-    span = 1
-    while True:
-        is_last = blocks.shape[0] <= FAN
-        result = out if is_last else gl.new(out.shape, out.dtype)
-        buffers = {"total": total, "keys": keys, "blocks": blocks, "result": result}
-        uniforms = {"width": width, "count": count, "span": span, "is_last": is_last}
-        gl.launch(source, out.size, {**buffers, **uniforms}, work=FAN)
-        if is_last:
-            return
-        groups = blocks.shape[0] // FAN
-        grouped = gl.reshape(narrow(blocks, 0, range(groups * FAN)), (groups, FAN, width))
-        blocks = gl.call("sum", grouped, dim=(1,))
-        total = result
-        span *= FAN
-
-
 def _add_examples(rng: np.random.Generator) -> Sequence[tuple[Any, ...]]:
-    return [(sample(rng, 4, 3), rng.integers(0, 3, count), sample(rng, count, 3)) for count in (7, 0, 700)]
+    floats = [(sample(rng, 4, 3), rng.integers(0, 3, count), sample(rng, count, 3)) for count in (7, 0, 700)]
+    return [*floats, (rng.integers(-9, 9, (4, 3)), rng.integers(0, 3, 700), rng.integers(-9, 9, (700, 3)))]
 
 
-@shader(glsl=_launch_add, shape=lambda x, index, source: x.shape, examples=_add_examples)
+@shader(glsl=launch_add_rows, shape=lambda x, index, source: x.shape, examples=_add_examples)
 def add_rows(x: Array, index: Array, source: Array) -> Array:
     """x with each row of source added to the row that index names."""
-    total = x.astype(wide(x))
-    np.add.at(total, index, source.astype(total.dtype))
+    total = x.astype(wide(x), order="C")
+    width = math.prod(x.shape[1:])
+    places = index.reshape(-1, 1) * width + np.arange(width)  # NumPy is ten times as fast with elements as with rows.
+    np.add.at(total.reshape(-1), places.reshape(-1), source.astype(total.dtype).reshape(-1))
     return total
 
 
@@ -169,9 +127,10 @@ add_rows.gradient("source")(lambda grad, index: take_rows(grad, index))
 
 
 def _launch_pick(gl: Schedule, out: Value, x: Value, index: Value, *, dim: int) -> None:
-    _, depth, inner = around(x.shape, dim)
-    bindings = {"x": gl.contiguous(x), "index": gl.contiguous(index), "result": out, "depth": depth, "inner": inner}
-    gl.launch(shader_file(__file__, "pick", T=TYPES[x.dtype]), out.size, bindings, work=4)
+    depth = x.shape[dim]
+    for result, lines, some_index in by_lines(gl, out, x, index, dim=dim):
+        bindings = {"x": lines, "index": some_index, "result": result, "depth": depth, "inner": result.shape[2]}
+        gl.launch(shader_file(__file__, "pick", T=TYPES[x.dtype]), result.size, bindings, work=4)
 
 
 @shader(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from minigrad.core.layout import broadcast
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def einsum(equation: str, *operands: Any) -> Tensor:
-    """Einstein summation, as matrix products from left to right."""
+    """Einstein summation, as matrix products. The pair of operands whose product is smallest goes first."""
     is_one_list = len(operands) == 1 and not is_tensor(operands[0])
     tensors = list(operands[0] if is_one_list else operands)
     if not tensors or not all(map(is_tensor, tensors)):
@@ -26,17 +27,29 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     aligned = [_align(x, term, labels) for x, term in zip(tensors, terms, strict=True)]
     broadcast("einsum", *[x._layout.shape for x in aligned])
     summed = range(len(output), len(labels))
-    result, *waiting = aligned
-    while waiting:
-        other = waiting.pop(0)
-        # A label can be summed away as soon as no later operand has it.
-        finished = [dim for dim in summed if all(x.shape[dim] == 1 for x in waiting)]
-        result = _contract(result, other, finished)
+    while len(aligned) > 1:
+        first, second = min(combinations(range(len(aligned)), 2), key=lambda pair: _product_size(aligned, pair, summed))
+        finished = _finished(aligned, (first, second), summed)
+        other = aligned.pop(second)
+        aligned[first] = _contract(aligned[first], other, finished)
+    (result,) = aligned
     # A lone operand is summed even over a size of 1, so that its dtype does not depend on its shape.
     remaining = [dim for dim in summed if result.shape[dim] != 1 or len(tensors) == 1]
     if remaining:
         result = result.sum(remaining, keepdim=True)
     return result.reshape(result.shape[: len(output)])
+
+
+def _finished(operands: list[Tensor], pair: tuple[int, int], summed: range) -> list[int]:
+    """The dimensions that can be summed away in the product of a pair, since no other operand has them."""
+    others = [x for position, x in enumerate(operands) if position not in pair]
+    return [dim for dim in summed if all(x.shape[dim] == 1 for x in others)]
+
+
+def _product_size(operands: list[Tensor], pair: tuple[int, int], summed: range) -> int:
+    finished = _finished(operands, pair, summed)
+    shape = broadcast("einsum", *[operands[position]._layout.shape for position in pair])
+    return math.prod(size for dim, size in enumerate(shape) if dim not in finished)
 
 
 def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[list[str]], list[str]]:
@@ -83,8 +96,15 @@ def _align(x: Tensor, term: list[str], labels: list[str]) -> Tensor:
     return x[tuple(slice(None) if label in term else None for label in labels)]
 
 
+def _without_own(x: Tensor, other: Tensor, summed: list[int]) -> Tensor:
+    """`x`, summed over those of the dimensions that `other` lacks. Integers would widen, so they wait."""
+    own = [dim for dim in summed if other.shape[dim] == 1 != x.shape[dim]]
+    return x.sum(own, keepdim=True) if own and x.is_floating_point() else x
+
+
 def _contract(a: Tensor, b: Tensor, summed: list[int]) -> Tensor:
-    """a * b, summed over those of the dimensions that both have, which keep size 1."""
+    """a * b, summed over some dimensions, which keep size 1."""
+    a, b = _without_own(a, b, summed), _without_own(b, a, summed)
     inner = [d for d in summed if a.shape[d] == b.shape[d] != 1]
     if not inner:
         return a * b

@@ -17,6 +17,7 @@ from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.ops.common import public, sample
 from minigrad.ops.linalg.matmul_kernel import LinearKernel, MatmulKernel
+from minigrad.ops.shape.join import in_runs_of_rows
 from minigrad.tape.apply import apply
 from minigrad.tape.base import is_tensor
 from minigrad.tape.operands import as_operand
@@ -123,13 +124,29 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(left) == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
-    if a.dtype.kind != "f":  # The kernel is for floats.
-        return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype)
-    if len(right) == 2 and len(left) > 2:  # One tall product, whose gradient for b needs no sum.
-        return matmul(a.reshape(math.prod(left[:-1]), depth), b).reshape(*left[:-1], right[-1])
+    if a.dtype.kind != "f":
+        return _integer_product(a, b)
+    if len(left) > 2 or len(right) > 2:  # A shared matrix needs one tall product, and its gradient then needs no sum.
+        batch = broadcast("matmul", left[:-2], right[:-2])
+        if math.prod(right[:-2]) == 1:
+            return _tall_product(a, b).reshape(*batch, left[-2], right[-1])
+        if math.prod(left[:-2]) == 1 and right[-1] < left[-2]:
+            return _tall_product(b.mT, a.mT).reshape(*batch, right[-1], left[-2]).mT.contiguous()
     if b._layout.strides[-2] < b._layout.strides[-1]:  # A transposed matrix, whose gradient should be one too.
         return _product(a, b.mT, "b")
     return _product(a, b, "")
+
+
+def _tall_product(batch: Tensor, matrix: Tensor) -> Tensor:
+    """All rows of a batch, times one matrix."""
+    rows = batch.reshape(math.prod(batch.shape[:-1]), batch.shape[-1])
+    return matmul(rows, matrix if matrix.ndim == 2 else matrix.reshape(matrix.shape[-2:]))
+
+
+def _integer_product(a: Tensor, b: Tensor) -> Tensor:
+    """The kernel is for floats, so this one is composed."""
+    per_row = math.prod(broadcast("matmul", a.shape[:-2], b.shape[:-2]) + b.shape[-2:])
+    return in_runs_of_rows(lambda rows: (rows.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2).to(a.dtype), a, per_row)
 
 
 def _of_ranks(op: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Tensor:

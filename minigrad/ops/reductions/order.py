@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from minigrad.core.dtypes import Array, int64
-from minigrad.core.layout import around, as_dim, ceil_div
+from minigrad.core.layout import as_dim, ceil_div
 from minigrad.core.value import Value
 from minigrad.declare import Examples, shader
 from minigrad.gl.codegen.reduce import CHUNK
 from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.split import by_lines
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import ValuesAndIndices, public, sample
 from minigrad.ops.indexing.gather import gather
@@ -41,8 +42,12 @@ def _examples(flag: str) -> Examples:
 
 
 def _launch_arg_extreme(gl: Schedule, out: Value, x: Value, *, dim: int, largest: bool) -> None:
-    outer, depth, inner = around(x.shape, dim)
-    x = gl.contiguous(x)
+    for result, lines in by_lines(gl, out, x, dim=dim):
+        _find_extremes(gl, result, lines, largest)
+
+
+def _find_extremes(gl: Schedule, out: Value, x: Value, largest: bool) -> None:
+    outer, depth, inner = x.shape
     candidates = x  # The first pass reads no candidates, but the shader's buffer needs something bound to it.
     count = depth
     while candidates is not out:
@@ -124,8 +129,12 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = N
 
 
 def _launch_argsort(gl: Schedule, out: Value, x: Value, *, dim: int, descending: bool) -> None:
-    _, depth, inner = around(x.shape, dim)
-    x = gl.contiguous(x)
+    for result, lines in by_lines(gl, out, x, dim=dim):
+        _sort_lines(gl, result, lines, descending)
+
+
+def _sort_lines(gl: Schedule, out: Value, x: Value, descending: bool) -> None:
+    _, depth, inner = x.shape
     source = shader_file(__file__, "argsort", T=TYPES[x.dtype], WAYS=WAYS)
     order = x  # The first pass reads no order, but the shader's buffer needs something bound to it.
     run = 1  # The length of the runs that are sorted so far.

@@ -24,7 +24,7 @@ from minigrad.ops.linalg.pieces import WindowKernel, pieces_of
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
 
-MAX_TAPS = 1024  # One invocation visits all taps of a window.
+MAX_TAPS = 4096  # One invocation visits all taps of four windows, and llvmpipe ends its loops after 65,535 passes.
 
 _EXAMPLES = (
     Windows((5, 6), (3, 3), (3, 2), (2, 2), (1, 0), (1, 1)),

@@ -263,11 +263,3 @@ def _norm(x: Tensor, p: float | str | None, dim: Dims, keepdim: bool) -> Tensor:
     if p == 1:
         return sum(x.abs(), dim, keepdim)
     return _root(sum(x.abs() ** p, dim, keepdim), p)
-
-
-@public
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    """The p-norm distance from each row of `x1` to each row of `x2`."""
-    if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1]:
-        raise RuntimeError(f"cdist: got {x1.shape} and {x2.shape}: give matrices whose rows are equally long")
-    return norm(as_floats("cdist", x1).unsqueeze(-2) - x2.unsqueeze(-3), p, -1)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import Array
-from minigrad.core.layout import around, as_dim, ceil_div
+from minigrad.core.layout import as_dim, ceil_div
 from minigrad.core.op import Kernel
 from minigrad.core.registry import get_kernel
 from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl.codegen.reduce import CHUNK, ReductionKernel, Stage
 from minigrad.gl.codegen.schedule import Epilogue, Schedule
+from minigrad.gl.codegen.split import by_lines
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import public, sample
 from minigrad.ops.reductions.reduce import wide, widened
@@ -29,15 +30,18 @@ def _scan_by(reduction: str) -> Kernel:
     assert isinstance(totals_kernel, ReductionKernel)
 
     def launch(gl: Schedule, out: Value, x: Value, *, dim: int) -> None:
-        outer, depth, inner = around(x.shape, dim)
-        x = gl.reshape(gl.contiguous(x), (outer, depth, inner))
+        for result, lines in by_lines(gl, out, x, dim=dim):
+            scan(gl, result, lines)
+
+    def scan(gl: Schedule, out: Value, x: Value) -> None:
+        outer, depth, inner = x.shape
         chunks = ceil_div(depth, CHUNK)
         carry = x  # A single chunk reads no carry, but the shader's buffer needs something bound to it.
         if chunks > 1:
             totals = gl.new((outer, chunks, inner), x.dtype)
             totals_kernel.add_pass(gl, x, totals, Epilogue.store(totals), Stage(depth, is_first=True, is_last=False))
             carry = gl.new(totals.shape, x.dtype)
-            launch(gl, carry, totals, dim=1)
+            scan(gl, carry, totals)
         source = totals_kernel.functions(x.dtype) + shader_file(__file__, "scan", T=TYPES[x.dtype], CHUNK=CHUNK)
         bindings = {"x": x, "carry": carry, "result": out, "depth": depth, "inner": inner, "chunks": chunks}
         gl.launch(source, outer * chunks * inner, bindings, work=2 * CHUNK)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +26,8 @@ from minigrad.tape.base import is_tensor, wrap
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
+
+MAX_TEMPORARY = 2**22  # Elements.
 
 MIN_LOOKED_UP = 8  # So many slices of one tensor are joined by one lookup,
 MAX_LOOKED_UP_SIZE = 4096  # unless listing the elements of each takes longer than its share of a launch.
@@ -107,6 +109,14 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join as columns, or vectors end to end."""
     parts = [x if x.ndim else x.reshape(1) for x in _listed("hstack", tensors)]
     return cat(parts, dim=1 if parts[0].ndim > 1 else 0)
+
+
+def in_runs_of_rows(function: Callable[[Tensor], Tensor], x: Tensor, elements_per_row: int) -> Tensor:
+    """`function(x)`, which treats each row on its own, on so few rows at a time that what it makes stays small."""
+    count = max(MAX_TEMPORARY // max(elements_per_row, 1), 1)
+    if count >= x.shape[-2]:
+        return function(x)
+    return cat([function(rows) for rows in x.split(count, -2)], -2)
 
 
 def _joined(parts: list[Tensor], dim: int, dtype: DType, is_stacked: bool) -> Tensor:

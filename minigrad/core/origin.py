@@ -42,7 +42,7 @@ def current_origin(name: str = "a function") -> Origin:
     """The origin of what is running: a layer if there is one, or else the outermost function, or else `name`."""
     layer = ""
     for frame, line in traceback.walk_stack(inspect.currentframe()):
-        if _module(frame).partition(".")[0] != "minigrad":
+        if _module(frame).partition(".")[0] not in ("minigrad", "contextlib"):
             return Origin(layer or name, frame.f_code.co_filename, line)
         layer = layer or _layer_name(frame)
         name = _function_name(frame) or name
