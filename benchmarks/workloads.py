@@ -19,11 +19,15 @@ def mlp_data(name):
     return normal(100, batch, widths[0]), labels, [normal(seed, *shape) / 20 for seed, shape in enumerate(shapes)]
 
 
-def training_step(torch, wrap, model, x, y):
-    """Forward, cross entropy, backward, Adam, and reading the loss."""
+def seed_parameters(torch, model):
     with torch.no_grad():
         for seed, parameter in enumerate(model.parameters()):
             parameter.copy_(torch.tensor(normal(seed, *parameter.shape) / 20))
+
+
+def training_step(torch, wrap, model, x, y):
+    """Forward, cross entropy, backward, Adam, and reading the loss."""
+    seed_parameters(torch, model)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
     x, y = torch.tensor(x), torch.tensor(y)
 
@@ -75,6 +79,60 @@ def transformer(torch, wrap):
     model = nn.Sequential(nn.Embedding(words, width), Block(), Block(), nn.Flatten(0, 1), nn.Linear(width, words))
     tokens = np.random.default_rng(0).integers(0, words, (batch, length))
     return training_step(torch, wrap, model, tokens, tokens.ravel())
+
+
+def distilgpt2(torch, wrap):
+    """The logits for 32 tokens, from random weights of that model's sizes: 82 million."""
+    F, (length, width, heads, words) = torch.nn.functional, (32, 768, 12, 50_257)
+    rng = np.random.default_rng(0)
+
+    def weights(*shape):
+        return torch.tensor((rng.random(shape, np.float32) - 0.5) / 16)
+
+    shapes = (3 * width, width), (width, width), (4 * width, width), (width, 4 * width)
+    blocks = [[(weights(*shape), weights(shape[0])) for shape in shapes] for _ in range(6)]
+    table, places, norm = weights(words, width), weights(1024, width), ((width,), 1 + weights(width), weights(width))
+    tokens = torch.tensor(rng.integers(0, words, length))
+
+    @wrap
+    def forward(tokens):
+        x = F.embedding(tokens, table) + places[:length]
+        for qkv, out, up, down in blocks:
+            parts = F.linear(F.layer_norm(x, *norm), *qkv).chunk(3, -1)
+            q, k, v = (part.view(length, heads, -1).transpose(0, 1) for part in parts)
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + F.linear(mixed.transpose(0, 1).reshape(x.shape), *out)
+            x = x + F.linear(F.gelu(F.linear(F.layer_norm(x, *norm), *up), approximate="tanh"), *down)
+        return F.linear(F.layer_norm(x, *norm), table)
+
+    return lambda: forward(tokens)
+
+
+def policy_action(torch, wrap):
+    """From an observation in NumPy to the best of four actions, as a Python number."""
+    nn, observation = torch.nn, normal(100, 8)
+    model = nn.Sequential(nn.Linear(8, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 4))
+    seed_parameters(torch, model)
+    act = wrap(torch.no_grad()(lambda x: model(x).argmax()))
+    return lambda: act(torch.tensor(observation)).item()
+
+
+def scatter_add(torch, wrap):
+    index = torch.tensor(np.random.default_rng(0).integers(0, 32_768, 131_072))
+    table, rows = torch.zeros(32_768, 2), torch.tensor(normal(0, 131_072, 2))
+    run = wrap(lambda table, index, rows: table.index_add(0, index, rows))
+    return lambda: run(table, index, rows)
+
+
+def stack_of_slices(torch, wrap):
+    """A batch for a language model, as tutorials draw it. It reads each start, so there is nothing to compile."""
+    text = torch.arange(100_000)
+
+    def draw():
+        batch = torch.stack([text[i : i + 8] for i in torch.randint(len(text) - 8, (32,))]).cpu().numpy()
+        return batch - batch[:, :1]  # Each framework has its own random starts.
+
+    return draw if wrap(draw) is draw else None
 
 
 def kernel(function, *shapes, read_back=False):
@@ -139,6 +197,10 @@ WORKLOADS = {
     **{name: mlp(name) for name in MLPS},
     "cnn": cnn,
     "transformer": transformer,
+    "distilgpt2 forward": distilgpt2,
+    "policy action": policy_action,
+    "stack of slices": stack_of_slices,
+    "scatter-add": scatter_add,
     "matmul 512": kernel(lambda a, b: a @ b, (512, 512), (512, 512), read_back=True),
     "copy": kernel(lambda x: x.clone(), BIG),
     "one op": kernel(lambda x: x * 1.5, BIG),

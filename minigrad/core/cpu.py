@@ -15,6 +15,10 @@ from minigrad.core.value import Data
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
+# glibc gives freed memory back to the system unless it has seen a larger block freed. Faulting it in again would take
+# a third of a training step. This block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
 
 class CpuBackend(Backend):
     """Runs an op's NumPy body on read-only views of host data."""

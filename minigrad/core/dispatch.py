@@ -54,10 +54,10 @@ def execute(op: Op, inputs: list[Value], attrs: Attrs, donate: bool = False) -> 
 
 
 def _is_large(call: Call) -> bool:
-    for value in (*call.outputs, *call.inputs):  # noqa: SIM110 (a generator would slow down every deferred call)
-        if value.data.size > LARGE or value.size > LARGE:
+    for x in call.inputs:
+        if x.data.size > LARGE or (x.layout is not x.data.layout and x.size > LARGE):
             return True
-    return False
+    return call.outputs[0].data.size > LARGE
 
 
 def _run(call: Call) -> None:

@@ -1,5 +1,5 @@
 layout(local_size_x = 64) in;
 
 void main() {
-    copy(ivec4(gl_GlobalInvocationID.x));
+    copy(ivec4(gl_GlobalInvocationID.x) * LANES);
 }

@@ -34,27 +34,33 @@ def join(gl: Schedule, out: Value, *pieces: Value, dim: int) -> None:
 
 
 def _copy_together(gl: Schedule, pairs: list[tuple[Value, Value]]) -> None:
-    """One launch, in which each invocation copies an element of every piece.
+    """One launch, in which each invocation copies an element of every piece, or four.
 
-    All operands get one rank, and none is read in fours, so that a new mixture of pieces needs no new program.
+    All operands get one rank and one width, so that a new mixture of pieces needs no new program.
     """
-    rank = max(len(x.layout.merged().shape) for pair in pairs for x in pair)
+    values = [x for pair in pairs for x in pair]
+    rank = max(len(x.layout.merged().shape) for x in values)
+    in_fours = gl.target.pack and all(x.size % 4 == 0 and Operand("", x, packed=True).is_vector for x in values)
+    lanes = 4 if in_fours else 1
     declarations, statements = [], []
     bindings: dict[str, Any] = {}
     for number, (piece, place) in enumerate(pairs):
-        source, target = _operand(f"in{number}", piece, rank), _operand(f"out{number}", place, rank)
+        source, target = _operand(f"in{number}", piece, rank, in_fours), _operand(f"out{number}", place, rank, in_fours)
         target.buffer = "out0"
         declarations += [source.declare("readonly"), target.declare("writeonly"), f"uniform int size{number};\n"]
-        assignment = f"out0[out{number}_position(at).x] = in{number}[in{number}_position(at).x];"
-        statements.append(f"    if (at.x < size{number}) {assignment}\n")
+        statements.append(f"    if (at.x < size{number}) {_element(target)} = {_element(source)};\n")
         bindings |= source.bindings() | target.bindings() | {f"size{number}": piece.size}
     text = f"{''.join(declarations)}\nvoid copy(ivec4 at) {{\n{''.join(statements)}}}\n\n"
-    threads = max(piece.size for piece, _ in pairs)
-    gl.launch(text + shader_file(__file__, "join"), threads, bindings, work=len(pairs))
+    threads = max(piece.size for piece, _ in pairs) // lanes
+    gl.launch(text + shader_file(__file__, "join", LANES=lanes), threads, bindings, work=len(pairs))
 
 
-def _operand(name: str, x: Value, rank: int) -> Operand:
-    operand = Operand(name, x, packed=False)
+def _element(operand: Operand) -> str:
+    return f"{operand.buffer}[{operand.name}_position(at).x{' >> 2' if operand.is_vector else ''}]"
+
+
+def _operand(name: str, x: Value, rank: int, packed: bool) -> Operand:
+    operand = Operand(name, x, packed)
     shape, strides, offset = operand.layout
     added = rank - len(shape)
     operand.layout = Layout((1,) * added + shape, (0,) * added + strides, offset)

@@ -32,7 +32,8 @@ float exp_parts(float x, out int n) {
 float safe_exp(float x) {
     int n;
     float rest = exp_parts(clamp(x, -104.0, 89.0), n);
-    precise float y = (1.0 + rest) * two_to(n >> 1) * two_to(n - (n >> 1));
+    // A CPU is slow at a product that underflows, and a masked softmax has many.
+    precise float y = (x > -104.0 ? 1.0 + rest : 0.0) * two_to(n >> 1) * two_to(n - (n >> 1));
     return is_nan(x) ? x : y;
 }
 

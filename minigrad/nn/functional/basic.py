@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from minigrad.core.dtypes import bool_, float32
 from minigrad.nn.functional.activations import maybe_in_place
 from minigrad.ops.common import at_least_float32
@@ -11,6 +9,7 @@ from minigrad.ops.creation import positions
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import take_rows
 from minigrad.ops.random import rand
+from minigrad.ops.reductions.softmax import attention_weights
 from minigrad.tensor import Tensor
 
 
@@ -90,26 +89,12 @@ def scaled_dot_product_attention(
     op = "scaled_dot_product_attention"
     if is_causal and attn_mask is not None:
         raise RuntimeError(f"{op}: got both attn_mask and is_causal: put the causal part in the mask")
-    if scale is None:
-        scale = query.shape[-1] ** -0.5
-    scores = (at_least_float32(query) * scale) @ at_least_float32(key).mT
+    if attn_mask is not None and attn_mask.dtype != bool_ and not attn_mask.is_floating_point():
+        raise TypeError(f"{op}: attn_mask is {attn_mask.dtype}: convert it with bool()")
+    scores = at_least_float32(query) @ at_least_float32(key).mT
     if is_causal:
         query_count, key_count = scores.shape[-2:]
-        is_visible = positions(scores, key_count) <= positions(scores, query_count, trailing=1)
-        scores = scores.where(is_visible, -math.inf)
-    weights = scores.softmax(-1) if attn_mask is None else _masked_softmax(op, scores, attn_mask)
+        attn_mask = positions(scores, key_count) <= positions(scores, query_count, trailing=1)
+    weights = attention_weights(scores, attn_mask, scale=query.shape[-1] ** -0.5 if scale is None else scale)
     attended = dropout(weights, dropout_p) @ at_least_float32(value)
     return attended.to(value.dtype)
-
-
-def _masked_softmax(op: str, scores: Tensor, attn_mask: Tensor) -> Tensor:
-    if attn_mask.dtype == bool_:
-        scores = scores.where(attn_mask, -math.inf)
-    elif attn_mask.is_floating_point():
-        scores = scores + attn_mask
-    else:
-        raise TypeError(f"{op}: attn_mask is {attn_mask.dtype}: convert it with bool()")
-    # The softmax of a row that is all -inf would be NaN, and so would its gradient. So such a row is zeroed twice.
-    sees_a_key = (scores != -math.inf).any(-1, keepdim=True)
-    weights = scores.where(sees_a_key, 0).softmax(-1)
-    return weights.where(sees_a_key, 0)

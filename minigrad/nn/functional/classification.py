@@ -109,4 +109,5 @@ def _reduce_over_labels(
     if reduction != "mean" or all_count_equally:
         return apply_reduction(op, losses, reduction)
     label_weights = ops.is_counted(labels).to(losses.dtype) if weight is None else pick(weight, labels, dim=dim)
-    return losses.sum() / label_weights.sum()
+    # Dividing first lets the gradient start before the losses are summed. An empty mean must still be NaN.
+    return (losses / label_weights.sum()).sum() if losses.numel() else losses.mean()

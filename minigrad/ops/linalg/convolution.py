@@ -62,6 +62,27 @@ def convolve(x: Array, weight: Array, *, windows: Windows, groups: int = 1) -> A
     return y
 
 
+def _stamped(y: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    patches = _filters(weight, groups).mT @ _matrices(y, groups)
+    return folded(patches.reshape(len(y), weight.shape[1] * groups, *windows.kernel, *windows.places), windows)
+
+
+def _stamped_in_one_row(y: Array, weight: Array, windows: Windows, groups: int) -> Array:
+    """NumPy is slow on short rows. With a place for every pixel, an image is one row, which a tap shifts."""
+    (rows, columns), (height, width) = windows.places, windows.padded_size
+    spread = np.zeros((*y.shape[:2], rows, width), y.dtype)
+    spread[..., :columns] = y
+    channels, length = weight.shape[1] * groups, rows * width
+    products = _filters(weight, groups).mT @ _matrices(spread, groups)
+    patches = products.reshape(len(y), channels, *windows.kernel, length)
+    padded = np.zeros((len(y), channels, height + 1, width), y.dtype)
+    pixels = padded.reshape(len(y), channels, (height + 1) * width)
+    for down, across in np.ndindex(windows.kernel):
+        shift = down * windows.dilation[0] * width + across * windows.dilation[1]
+        pixels[..., shift : shift + length] += patches[:, :, down, across]
+    return windows.without_padding(padded)
+
+
 @shader(
     glsl=CONVOLVE_TRANSPOSED,
     shape=lambda y, weight, windows, groups: (y.shape[0], weight.shape[1] * groups, *windows.size),
@@ -70,9 +91,9 @@ def convolve(x: Array, weight: Array, *, windows: Windows, groups: int = 1) -> A
 def convolve_transposed(y: Array, weight: Array, *, windows: Windows, groups: int = 1) -> Array:
     """The transpose of convolve: each place stamps the filters on its window."""
     x = np.empty((len(y), weight.shape[1] * groups, *windows.size), y.dtype)
+    is_dense = windows.stride == (1, 1) and windows.padded_size[1] <= 2 * windows.places[1]
     for some in _few_at_a_time(x, windows):
-        patches = _filters(weight, groups).mT @ _matrices(y[some], groups)
-        x[some] = folded(patches.reshape(len(patches), x.shape[1], *windows.kernel, *windows.places), windows)
+        x[some] = (_stamped_in_one_row if is_dense else _stamped)(y[some], weight, windows, groups)
     return x
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core.dtypes import Array, bool_, float32, int64
 from minigrad.declare import elementwise
 from minigrad.ops.common import any_dtype, zero_gradient
+from minigrad.ops.pointwise import error_function
 from minigrad.ops.pointwise.logic import ge, where
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ def relu(x: Array) -> Array:
 @elementwise(glsl="y <= 0.0 ? 0.0 : dy", kinks=[0])
 def relu_grad(dy: Array, y: Array) -> Array:
     """Gradient of relu, from its output y."""
-    return np.where(y <= 0, 0, dy)
+    bits = dy.view(f"i{dy.itemsize}") * ~(y <= 0)  # `np.where` is ten times as slow on a mask with no pattern.
+    return np.asarray(bits).view(dy.dtype)
 
 
 relu.gradient("x")(lambda grad, out: relu_grad(grad, out))
@@ -187,8 +189,7 @@ _NORMAL_PDF_AT_0 = 1 / math.sqrt(2 * math.pi)
 
 
 def _normal_cdf(x: Array) -> Array:
-    erfc = np.vectorize(math.erfc, otypes=[float])
-    return np.asarray(erfc(x * -math.sqrt(0.5)) / 2)
+    return error_function.erfc(x * -math.sqrt(0.5)) * 0.5
 
 
 # In the GLSL, 0.7071067812 is sqrt(1 / 2) and 0.3989422804 is 1 / sqrt(2 pi).

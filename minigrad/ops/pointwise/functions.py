@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core.dtypes import Array, float32, int64
 from minigrad.declare import elementwise
 from minigrad.ops.common import public
+from minigrad.ops.pointwise import error_function
 from minigrad.ops.pointwise.logic import where
 from minigrad.tape.base import is_tensor
 from minigrad.tape.operands import NUMBERS, common_dtype
@@ -270,7 +271,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
 @elementwise(glsl="erf(x)")
 def erf(x: Array) -> Array:
     """The error function."""
-    return np.asarray(np.vectorize(math.erf, otypes=[float])(x))
+    return error_function.erf(x)
 
 
 erf.gradient("x")(lambda grad, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from minigrad.core.layout import as_dim
 from minigrad.core.op import Op
 from minigrad.declare import elementwise
 from minigrad.kernels import kernel
+from minigrad.kernels.op import KernelOp
 from minigrad.ops.common import as_floats, at_least_float32, public, sample
 from minigrad.ops.reductions.reduce import _amax
 
@@ -78,6 +80,22 @@ def log_softmax_row_grad(dy: Tensor, y: Tensor, *, dim: int) -> Tensor:
 
 
 _log_softmax.gradient("x")(lambda grad, out, dim: log_softmax_row_grad(grad, out, dim=dim))
+
+
+@KernelOp
+def attention_weights(scores: Tensor, mask: Tensor | None = None, *, scale: float) -> Tensor:
+    """The softmax of each row of scaled scores, under a bool or an added mask. A row that is all -inf gives zeros."""
+    x = scores * scale
+    if mask is not None:
+        x = x + mask if mask.is_floating_point() else x.where(mask, -math.inf)
+    top = _amax(x, -1, keepdim=True)
+    sees_a_key = top != -math.inf
+    powers = shifted_exp(x, top.where(sees_a_key, 0))
+    return powers / powers.sum(-1, keepdim=True).where(sees_a_key, 1)
+
+
+attention_weights.gradient("scores")(lambda grad, out, scale: softmax_grad(grad, out, dim=-1) * scale)
+attention_weights.gradient("mask")(lambda grad, out: softmax_grad(grad, out, dim=-1))
 
 
 def _along(op: Op, input: Tensor, dim: int, dtype: Any) -> Tensor:
