@@ -19,7 +19,7 @@ from workloads import GPU_WORKLOADS, WORKLOADS, mlp_data, normal
 import minigrad as mg
 
 HERE = Path(__file__).parent
-TFJS, FIRST = "TensorFlow.js", "first mlp step"
+TFJS, TORCH, FIRST = "TensorFlow.js", "PyTorch CPU", "first mlp step"
 WARM = {"MINIGRAD_CPU_HANDOFF": "0", "DEV": "CPU"}  # DEV and CACHELEVEL are tinygrad's.
 COLD = WARM | {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0", "CACHELEVEL": "0"}
 
@@ -27,16 +27,23 @@ COLD = WARM | {"MESA_SHADER_CACHE_DISABLE": "true", "__GL_SHADER_DISK_CACHE": "0
 GOALS = [
     ((TFJS, "matmul 512"), ("gl", "matmul 512"), ">=", 2),
     ((TFJS, "mlp"), ("gl", "mlp"), ">=", 2.5),
-    ((TFJS, "toy"), ("gl", "toy"), ">=", 5),
+    ((TFJS, "toy"), ("gl", "toy"), ">=", 7),
     (("HIPS autograd", "mlp"), ("cpu", "mlp"), ">=", 1),
     (("HIPS autograd", "toy"), ("cpu", "toy"), ">=", 1),
     ((TFJS, "mlp"), ("gl compiled", "mlp"), ">=", 3.5),
-    ((TFJS, "mlp"), ("gl replayed", "mlp"), ">=", 3.5),
+    ((TFJS, "mlp"), ("gl replayed", "mlp"), ">=", 5),
     (("tinygrad", "mlp"), ("gl replayed", "mlp"), ">=", 3.5),
-    ((TFJS, "toy"), ("gl compiled", "toy"), ">=", 8),
-    ((TFJS, "toy"), ("gl replayed", "toy"), ">=", 12),
+    ((TFJS, "toy"), ("gl compiled", "toy"), ">=", 10),
+    ((TFJS, "toy"), ("gl replayed", "toy"), ">=", 20),
     ((TFJS, FIRST), ("gl compiled", FIRST), ">=", 1),
     (("tinygrad", FIRST), ("gl compiled", FIRST), ">=", 1),
+    (("gl compiled", "cnn"), (TORCH, "cnn"), "<=", 2.5),
+    (("gl compiled", "transformer"), (TORCH, "transformer"), "<=", 3.5),
+    (("cpu", "cnn"), (TORCH, "cnn"), "<=", 2),
+    (("cpu", "transformer"), (TORCH, "transformer"), "<=", 3),
+    *[((device, "stack of slices"), (TORCH, "stack of slices"), "<=", 6) for device in ("gl", "cpu")],
+    (("gl", "softmax"), ("gl", "copy"), "<=", 2),
+    (("gl", "scatter-add"), ("cpu", "scatter-add"), "<=", 8),
     (("gl compiled", "ten ops"), ("gl compiled", "one op"), "<=", 2),
     (("gl compiled", "mlp x10"), ("gl compiled", "mlp"), "<=", 11),
     *[(("gl", name), ("gl", f"{name} kernel"), ">=", 2.5) for name in ("mish", "oklab", "rms_norm")],
@@ -45,6 +52,7 @@ GOALS = [
     (("PyTorch GPU", "mlp"), ("gl replayed", "mlp"), ">=", 1),
     (("PyTorch GPU", "toy"), ("gl replayed", "toy"), ">=", 1),
 ]
+MOST_DISPATCHES = {"toy": 12, "cnn": 24, "transformer": 80}  # In a compiled step.
 
 
 def installed_peers(node_folder):
@@ -52,7 +60,7 @@ def installed_peers(node_folder):
         TFJS: shutil.which("chromium") and (node_folder / "node_modules/@tensorflow/tfjs").exists(),
         "tinygrad": find_spec("tinygrad") and shutil.which("clang"),
         "HIPS autograd": find_spec("autograd"),
-        "PyTorch CPU": find_spec("torch"),
+        TORCH: find_spec("torch"),
         "PyTorch GPU": find_spec("torch") and __import__("torch").cuda.is_available(),
     }
     print("Not found:", ", ".join(name for name, present in found.items() if not present) or "nothing", end="\n\n")
@@ -109,10 +117,10 @@ def growth(step):
 def print_counts():
     """What needs no peer: the dispatches in each step, and memory over a long run."""
     modes = {"gl": lambda function: function, "gl compiled": mg.compile, "gl replayed": mg.compile(replay=True)}
-    print(f"\n| Dispatches | {' | '.join(modes)} |\n|---|{'--:|' * len(modes)}")
+    print(f"\n| Dispatches | {' | '.join(modes)} | Goal, compiled |\n|---|{'--:|' * len(modes)}--:|")
     for name in "toy", "mlp", "cnn", "transformer", "ten ops":
         counts = [str(dispatches(WORKLOADS[name](mg, wrap))) for wrap in modes.values()]
-        print(f"| {name} | {' | '.join(counts)} |")
+        print(f"| {name} | {' | '.join(counts)} | {MOST_DISPATCHES.get(name, '')} |")
     print()
     for mode in "gl compiled", "gl replayed":
         gl_bytes, objects = growth(WORKLOADS["toy"](mg, modes[mode]))

@@ -132,7 +132,10 @@ def stack_of_slices(torch, wrap):
         batch = torch.stack([text[i : i + 8] for i in torch.randint(len(text) - 8, (32,))]).cpu().numpy()
         return batch - batch[:, :1]  # Each framework has its own random starts.
 
-    return draw if wrap(draw) is draw else None
+    if wrap(draw) is not draw:
+        return None
+    # Arithmetic on single integers is what the handoff to NumPy is for, so this one row leaves it as users have it.
+    return torch.settings(cpu_handoff=128)(draw) if hasattr(torch, "settings") else draw
 
 
 def kernel(function, *shapes, read_back=False):

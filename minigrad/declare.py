@@ -63,7 +63,7 @@ def elementwise(
         op.domain = domain
         op.kinks = kinks
         op.dtypes = _by_dtype(op, glsl, helpers)
-        op.takes_float32 = not masks and float32 in op.dtypes
+        op.usual_dtypes = [dtype for dtype in (float32, int64) if dtype in op.dtypes and not masks]
         op.attribute_types = {name: attribute_type(op, name) for name in op.attributes}
         return _finish(op, ElementwiseKernel(op.dtypes, helpers, op.inputs, op.attribute_types))
 
@@ -170,7 +170,7 @@ class Elementwise(Typed):
 
     returns: DType | None
     masks: int
-    takes_float32: bool  # It has no masks, and computes in float32 when it is given that.
+    usual_dtypes: list[DType]  # If all its tensors have one of these, it computes in that.
     attribute_types: dict[str, str]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -181,8 +181,10 @@ class Elementwise(Typed):
             if kwargs or self.attributes or len(args) != len(self.inputs):
                 operands, given = self.bind(args, kwargs)
                 attrs = {name: self._attribute(name, value) for name, value in given.items()}
-            tensors = _if_all_float32(operands) if self.takes_float32 else None
-            return apply(self, tensors, attrs) if tensors else self._apply_promoted(operands, attrs)
+            for dtype in self.usual_dtypes:
+                if tensors := _if_all_of(dtype, operands):
+                    return apply(self, tensors, attrs)
+            return self._apply_promoted(operands, attrs)
         except Exception as error:
             shorten(error)
             raise
@@ -305,16 +307,16 @@ class Shader(Op):
         return tuple(map(operator.index, self.shape_rule(*inputs, **attrs))), self.returns or inputs[0].dtype
 
 
-def _if_all_float32(operands: Sequence[Any]) -> list[Tensor] | None:
-    """The operands as tensors, in the usual case that needs no promotion: float32 tensors and Python numbers."""
+def _if_all_of(dtype: DType, operands: Sequence[Any]) -> list[Tensor] | None:
+    """The operands as tensors, in the usual case that needs no promotion: tensors of `dtype`, and Python numbers."""
     tensors: list[Any] = []
     has_tensor = False
     for operand in operands:
-        if isinstance(operand, TensorBase) and operand._cell.data.dtype is float32:
+        if isinstance(operand, TensorBase) and operand._cell.data.dtype is dtype:
             tensors.append(operand)
             has_tensor = True
-        elif type(operand) is float or type(operand) is int:
-            tensors.append(wrap(scalar(operand, float32)))
+        elif type(operand) is int or (type(operand) is float and dtype is float32):
+            tensors.append(wrap(scalar(operand, dtype)))
         else:
             return None
     return tensors if has_tensor else None

@@ -176,7 +176,7 @@ class _Watcher:
 
         def launch(dispatch, original, leases, values):
             self.running, self.bound = dispatch.name, {}
-            self.sampled = [(leases[slot].buffer.storage, words) for _, slot, words in dispatch.textures]
+            self.sampled = [(leases[slot].buffer.storage, words) for _, words, slot, *_ in dispatch.textures]
             try:
                 return original(dispatch, leases, values)
             finally:

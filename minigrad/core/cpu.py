@@ -45,6 +45,8 @@ class CpuBackend(Backend):
 
 
 def _fill(op: Op, out: Data, result: Any) -> None:
+    if isinstance(result, np.generic):  # What NumPy makes of 0-d arrays.
+        result = np.asarray(result)
     if type(result) is not np.ndarray or result.shape != out.shape or result.dtype is not out.dtype:
         result = _QUIET.copy().run(op.conform, result, out.shape, out.dtype)
     # Only a view of an input is read-only, and that input may later be overwritten in place.

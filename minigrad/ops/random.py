@@ -15,6 +15,7 @@ from typing_extensions import Self, Unpack
 
 from minigrad.core.dtypes import Array, DType, default_float, float16, float32, float64, int64
 from minigrad.core.layout import Shape, broadcast, ceil_div
+from minigrad.core.state import state
 from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, window
@@ -22,6 +23,7 @@ from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
 from minigrad.graph.trace import live, prevent_replay, watch
 from minigrad.ops.common import public
+from minigrad.ops.convert import convert
 from minigrad.ops.creation import Options, as_shape, construct
 from minigrad.ops.indexing.checks import forbid
 from minigrad.ops.indexing.search import search_sorted
@@ -241,8 +243,10 @@ def randint(
         first, last = _integers_that_fit("randint", low, high, dtype)  # So that none is rounded out of the range.
         count = last - first + 1
         draws = 2 if count < 2**24 else 3  # Far more bits than the range needs, so that % has little bias.
-        bits = _bits(shape, device, generator, draws) & (2**63 - 1)
-        return add(bits % count, first).to(dtype)
+        # A few integers are most often read back as indices, and NumPy draws the same ones.
+        is_handed_off = state.queue is None and math.prod(shape) < state.cpu_handoff
+        bits = _bits(shape, "cpu" if is_handed_off else device, generator, draws) & (2**63 - 1)
+        return convert(add(bits % count, first), device, dtype)
 
     return construct(build, int64, **options)
 

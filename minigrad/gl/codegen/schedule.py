@@ -30,10 +30,10 @@ class Launch(NamedTuple):
 
 
 def suits_textures(launch: Launch, limits: Limits) -> bool:
-    """Whether each of its buffers could be read as a texture, which shows all of a buffer."""
+    """Whether each of its buffers could be read as a texture, which may show all of a buffer."""
     tensors = [value.data for value in launch.bindings.values() if isinstance(value, Value)]
-    capacities = [size_class(padded_bytes(data.size, data.dtype)) for data in tensors]
-    return max(capacities, default=0) // 4 <= limits.max_texels and not any(type(data) is Window for data in tensors)
+    wholes = [data.whole if isinstance(data, Window) else data for data in tensors]
+    return all(size_class(padded_bytes(data.size, data.dtype)) // 4 <= limits.max_texels for data in wholes)
 
 
 def bound_value(block: Block, blocks: list[Block], bindings: Mapping[str, Any]) -> Value | None:

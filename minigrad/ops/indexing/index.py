@@ -139,6 +139,8 @@ def _as_rows(view: Tensor, tensors: dict[int, Tensor]) -> _Rows:
 def getitem(x: Tensor, key: Any) -> Tensor:
     """A view for integers, slices, None and `...`; a copy if the key holds tensors, lists or masks."""
     try:
+        if type(key) in (int, slice) and x.ndim:  # The usual keys in a loop, at half the cost.
+            return apply(subscript, [x], {"key": (_item(key),)})
         view, tensors = _split_key(x, key)
         if not tensors:
             return view

@@ -20,6 +20,7 @@ class GlBuffer(Buffer):
     def __init__(self, driver: GlDriver, capacity: int) -> None:
         self._driver = driver
         self.textures: dict[int, int] = {}  # By the words in a texel.
+        self._partial_textures: dict[int, int] = {}  # By unit, since one shader may read several parts.
         self.storage = driver.own(driver.ctx.buffer(reserve=capacity))
         try:
             driver.check(f"allocating {capacity:,} bytes")
@@ -48,8 +49,16 @@ class GlBuffer(Buffer):
         self.textures[words] = name
         return name
 
+    def bind_part(self, unit: int, words: int, offset: int, nbytes: int) -> None:
+        """Bind a view of some of the bytes to `unit`, which is active."""
+        raw = self._driver.raw
+        if unit not in self._partial_textures:
+            self._partial_textures[unit] = raw.new_texture()
+        raw.bind_texture(TEXTURE_BUFFER, self._partial_textures[unit])
+        raw.tex_buffer_range(_TEXEL_FORMATS[words], self.storage.glo, offset, nbytes)
+
     def free(self) -> None:
         """Delete the buffer and its textures."""
-        for name in self.textures.values():
+        for name in (*self.textures.values(), *self._partial_textures.values()):
             self._driver.raw.delete_texture(name)
         self._driver.release(self.storage)

@@ -182,7 +182,7 @@ class GlDispatch(Dispatch):
         range_of = dict(zip(program.shader.blocks, plan.ranges, strict=True))
         self.blocks = [(binding, *range_of[block]) for binding, block in enumerate(program.blocks)]
         self.textures = [
-            (TEXTURE0 + unit, range_of[block].slot, texels.TEXELS[block.element].words)
+            (TEXTURE0 + unit, texels.TEXELS[block.element].words, *range_of[block])
             for unit, block in enumerate(program.textures)
         ]
         constants = {**plan.constants, GROUPS: struct.pack("I", plan.pieces[-1].stop)}
@@ -212,10 +212,13 @@ class GlDispatch(Dispatch):
                     location.set(value)
 
         # Bindings are made afresh, since a host application may have changed them.
-        for unit, slot, words in self.textures:
+        for unit, words, slot, offset, nbytes in self.textures:
             buffer = leases[slot].buffer
             self._raw.active_texture(unit)
-            self._raw.bind_texture(TEXTURE_BUFFER, buffer.textures.get(words) or buffer.new_texture(words))
+            if offset:
+                buffer.bind_part(unit, words, offset, nbytes)
+            else:
+                self._raw.bind_texture(TEXTURE_BUFFER, buffer.textures.get(words) or buffer.new_texture(words))
         for binding, slot, offset, nbytes in self.blocks:
             leases[slot].buffer.storage.bind_to_storage_buffer(binding, offset, nbytes)
 

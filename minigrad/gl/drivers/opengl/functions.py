@@ -67,6 +67,7 @@ class Functions:
         self.is_texture = system.function("glIsTexture", ctypes.c_bool)
         self.is_buffer = system.function("glIsBuffer", ctypes.c_bool)
         self._system = system
+        self._tex_buffer_range = system.function("glTexBufferRange")
         self._get_texture = system.function("glGetTexLevelParameteriv")
         self._get_buffer = system.function("glGetBufferParameteri64v")
         self._gen_textures = system.function("glGenTextures")
@@ -79,6 +80,10 @@ class Functions:
         name = ctypes.c_uint()
         self._gen_textures(1, ctypes.byref(name))
         return name.value
+
+    def tex_buffer_range(self, texel_format: int, buffer: int, offset: int, nbytes: int) -> None:
+        """Point the bound buffer texture at part of a buffer."""
+        self._tex_buffer_range(TEXTURE_BUFFER, texel_format, buffer, ctypes.c_ssize_t(offset), ctypes.c_ssize_t(nbytes))
 
     def delete_texture(self, name: int) -> None:
         """Free a texture."""
