@@ -198,3 +198,25 @@ def test_wgl_calls(monkeypatch):
     assert seen == ["flush", 7]
     native.switch(binding, None)
     assert wgl.current() is None
+
+
+@linux_only
+@pytest.mark.parametrize("threads", ["2", "1"])
+def test_only_a_full_set_of_software_workers_is_pinned(run_python, threads):
+    source = """
+        import os
+        import minigrad as mg
+
+        def affinities():
+            return {thread: sorted(os.sched_getaffinity(int(thread))) for thread in os.listdir("/proc/self/task")}
+
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        before, cores = affinities(), sorted(os.sched_getaffinity(0))
+        is_llvmpipe = mg.gl.info()["renderer"].startswith("llvmpipe")
+        after = affinities()
+        assert {thread: after[thread] for thread in before} == before
+        pinned = sorted(after[thread] for thread in after.keys() - before.keys() if after[thread] != cores)
+        is_full_set = is_llvmpipe and len(cores) == 2 and os.environ["LP_NUM_THREADS"] == "2"
+        assert pinned == ([[core] for core in cores] if is_full_set else []), pinned
+    """
+    run_python(source, LP_NUM_THREADS=threads)

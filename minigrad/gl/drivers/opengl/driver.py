@@ -15,7 +15,7 @@ from minigrad.gl.codegen.glsl.shader import GROUPS, START
 from minigrad.gl.codegen.limits import MAX_BYTES, Limits
 from minigrad.gl.codegen.text import shader_file
 from minigrad.gl.drivers.interface import Dispatch, DispatchPlan, Driver, Program, Result
-from minigrad.gl.drivers.opengl import native, startup, texels
+from minigrad.gl.drivers.opengl import native, startup, texels, workers
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
 from minigrad.gl.drivers.opengl.functions import TEXTURE0, TEXTURE_BUFFER, Functions
 from minigrad.gl.drivers.opengl.program import GlProgram
@@ -26,6 +26,7 @@ _KINDS_OF_ERROR = 8
 
 def open_driver(wanted_gpu: str, local_rank: int) -> GlDriver:
     """A driver with a context of its own. Raises RuntimeError with the cause and the remedy if there is none."""
+    earlier_threads = workers.native_threads()
     candidates = startup.open_gpus()
     gpus = [candidate.renderer for candidate in candidates]
     chosen = candidates.pop(startup.choose(gpus, wanted_gpu, local_rank))
@@ -34,7 +35,10 @@ def open_driver(wanted_gpu: str, local_rank: int) -> GlDriver:
         for unused in candidates:
             unused.ctx.release()
         native.switch(native.current(), chosen.binding)
-        return GlDriver(chosen.ctx, chosen.binding, gpus)
+        driver = GlDriver(chosen.ctx, chosen.binding, gpus)
+        if driver.renderer.startswith("llvmpipe"):
+            workers.spread_over_cores(workers.native_threads() - earlier_threads)
+        return driver
     finally:
         native.switch(native.current(), outer)
 
