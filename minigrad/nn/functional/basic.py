@@ -79,7 +79,7 @@ def scaled_dot_product_attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
-    scale: float | None = None,
+    scale: float | Tensor | None = None,
 ) -> Tensor:
     """softmax(query @ key.mT * scale) @ value, where `scale` is 1 / sqrt(features) unless given.
 
@@ -95,6 +95,10 @@ def scaled_dot_product_attention(
     if is_causal:
         query_count, key_count = scores.shape[-2:]
         attn_mask = positions(scores, key_count) <= positions(scores, query_count, trailing=1)
-    weights = attention_weights(scores, attn_mask, scale=query.shape[-1] ** -0.5 if scale is None else scale)
+    if scale is None:
+        scale = query.shape[-1] ** -0.5
+    elif isinstance(scale, Tensor):  # It may be learned, which an attribute cannot be.
+        scores, scale = scores * scale, 1.0
+    weights = attention_weights(scores, attn_mask, scale=scale)
     attended = dropout(weights, dropout_p) @ at_least_float32(value)
     return attended.to(value.dtype)
