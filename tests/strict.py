@@ -24,6 +24,7 @@ from minigrad.gl.backend import backend
 from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms
 from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.drivers.current import driver
+from minigrad.gl.drivers.opengl.buffer import GlBuffer
 from minigrad.gl.drivers.opengl.driver import GlDispatch
 from minigrad.gl.drivers.opengl.program import GlProgram, choose_textures, text_for
 from minigrad.gl.drivers.opengl.texels import SAMPLER_PREFIX
@@ -198,6 +199,11 @@ class _Watcher:
                 self.bound[binding] = buffer
             return original(buffer, binding, offset, size)
 
+        def bind_part(buffer, original, unit, words, offset, nbytes):
+            _require(offset % ALIGNMENT == 0, f"{self.running}: offset {offset} is not aligned to {ALIGNMENT}")
+            _require(offset + nbytes <= buffer.storage.size, f"{self.running}: a bound range ends past its buffer")
+            return original(buffer, unit, words, offset, nbytes)
+
         def run(shader, original, *groups, **named):
             if not self.running or shader.extra is None:
                 return original(shader, *groups, **named)
@@ -215,6 +221,7 @@ class _Watcher:
         yield GlDispatch, "run", launch
         yield Pool, "allocate", allocate
         yield moderngl.Buffer, "bind_to_storage_buffer", bind
+        yield GlBuffer, "bind_part", bind_part
         yield moderngl.ComputeShader, "run", run
         yield moderngl.Context, "memory_barrier", barrier
         yield from ((moderngl.Buffer, name, copy) for name in ("read", "read_into", "write", "clear"))
