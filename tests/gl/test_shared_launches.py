@@ -120,6 +120,14 @@ def test_a_merged_launch_can_be_split(gl_calls):
     assert (doubled.tolist(), negated.tolist()) == (list(range(0, 600, 2)), list(range(0, -300, -1)))
 
 
+@pytest.mark.parametrize("window", [(4096, 1), (2048, 2), (1000, 1)])
+def test_long_loops_stay_within_what_one_invocation_may_do(tuning, window):
+    size = window[0] * window[1]
+    images = [mg.arange(float(size)).view(1, 1, *window) + number for number in range(12)]
+    largest = mg.compile(lambda: [F.max_pool2d(image, window) for image in images])()
+    assert [x.item() for x in largest] == [size - 1 + number for number in range(12)]
+
+
 def test_bad_glsl_names_its_own_op():
     @mg.elementwise(glsl="x * undeclared")
     def misspelt(x):

@@ -24,13 +24,16 @@ SMALL = 2048  # A kernel with no more results than this takes less time than its
 LIGHT = 2**18  # Beside a kernel on larger tensors than this, a dispatch takes no time worth saving.
 MAX_TEXTURES = 16  # Every driver has this many units.
 MAX_LOOPS = 24  # The time to compile a shader grows much faster than the number of its loops.
+MAX_WORK = 2**14  # The parts share an invocation, whose loops llvmpipe ends after 65,535 passes in all.
+MAX_OPEN = 8  # A launch tries only this many of the latest bundles, so that planning takes linear time.
 _INVOCATION = "gl_GlobalInvocationID"
 
 
 class _Part(NamedTuple):
-    """A shader that can be merged: its code with no workgroup size, and how many blocks it reads and writes."""
+    """A shader that can be merged: its code with no workgroup size, and how many loops and blocks it has."""
 
     code: Tokens
+    loops: int
     reads: int
     writes: int
     written_names: frozenset[str]
@@ -90,7 +93,8 @@ def _is_light(launch: Launch) -> bool:
 def _bundled_level(launches: list[Launch], target: Target) -> list[list[Launch]]:
     bundles: list[list[Launch]] = []
     for launch in launches:
-        with_room = next((b for b in bundles if _suit(b[0], launch, target) and _fits([*b, launch], target)), None)
+        suited = (bundle for bundle in bundles[-MAX_OPEN:] if _suit(bundle[0], launch, target))
+        with_room = next((bundle for bundle in suited if _fits([*bundle, launch], target)), None)
         if with_room is None:
             bundles.append([launch])
         else:
@@ -109,7 +113,7 @@ def _suit(a: Launch, b: Launch, target: Target) -> bool:
 
 def _fits(launches: list[Launch], target: Target) -> bool:
     parts = [part for launch in launches if (part := _as_part(launch.source)) is not None]
-    if sum(part.code.words.count("for") for part in parts) > MAX_LOOPS:
+    if sum(part.loops for part in parts) > MAX_LOOPS or sum(launch.work for launch in launches) > MAX_WORK:
         return False
     reads = sum(part.reads for part in parts)
     writes = sum(part.writes for part in parts)
@@ -131,7 +135,7 @@ def _as_part(source: str) -> _Part | None:
     opening = code.enclosing(code.words.index("local_size_x"))
     code.replace(range(opening - 1, code.words.index(";", opening) + 1), "")  # `layout(local_size_x = ...) in;`
     written = [name for block in blocks if "readonly" not in block.qualifiers for name in (block.name, block.instance)]
-    return _Part(code, reads, len(blocks) - reads, frozenset(written))
+    return _Part(code, code.words.count("for"), reads, len(blocks) - reads, frozenset(written))
 
 
 def _merge(launches: list[Launch], target: Target) -> Launch:
