@@ -141,6 +141,9 @@ SPLIT = {
     "argmin in the middle": (lambda x: x.argmin(1), (2, 31, 301)),
     "argsort of rows": (lambda x: x.argsort(1), (61, 101)),
     "take": (lambda x: x[np.arange(700) * 37 % 301], (301, 21)),
+    "take by a long index": (lambda x: x[np.arange(2500) * 37 % 301], (301, 3)),
+    "sort of rows": (lambda x: x.sort(1).values if mg.is_tensor(x) else np.sort(x), (61, 101)),
+    "stack of its own slices": (lambda x: mg.stack(x.unbind(1)) if mg.is_tensor(x) else x.T, (101, 31)),
     "take in fours": (lambda x: x[3:][np.arange(200) * 37 % 298], (301, 24)),
 }
 

@@ -12,6 +12,7 @@ from minigrad.core.value import Value
 from minigrad.declare import shader
 from minigrad.gl import faults
 from minigrad.gl.codegen.schedule import Schedule
+from minigrad.gl.codegen.split import by_lines
 from minigrad.gl.codegen.text import shader_file
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ Complaint = tuple[type[Exception], str]
 
 def _launch(gl: Schedule, out: Value, x: Value, *, low: int, size: int, ignore: int | None, error: Complaint) -> None:
     bindings = {
-        "x": gl.contiguous(x),
-        "result": out,
         "report": faults.REPORT,
         "code": faults.code_for(*error),
         "low": low,
@@ -31,7 +30,8 @@ def _launch(gl: Schedule, out: Value, x: Value, *, low: int, size: int, ignore: 
         "can_ignore": ignore is not None,
         "ignore": np.array([ignore or 0], int64).view(np.uint32),
     }
-    gl.launch(shader_file(__file__, "check_range"), out.size, bindings)
+    for result, part in by_lines(gl, out, gl.reshape(x, (x.size, 1)), dim=1):
+        gl.launch(shader_file(__file__, "check_range"), result.size, bindings | {"x": part, "result": result})
 
 
 def _needs_no_change(x: Array, size: int, ignore: int | None) -> bool:

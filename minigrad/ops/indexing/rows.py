@@ -17,7 +17,7 @@ from minigrad.core.value import Value
 from minigrad.declare import elementwise, shader
 from minigrad.gl.codegen.moving import from_offset, is_aligned
 from minigrad.gl.codegen.schedule import Schedule, TakesMovingViews, copy, window
-from minigrad.gl.codegen.split import Cut, by_lines, split
+from minigrad.gl.codegen.split import Cut, by_lines, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
 from minigrad.ops.common import sample
 from minigrad.ops.creation import positions
@@ -35,8 +35,12 @@ def _launch_take(gl: Schedule, out: Value, x: Value, index: Value) -> None:
         x = copy(gl, x)
     x = gl.reshape(x, (x.shape[0], width))
     out = gl.reshape(out, (index.size, width))
-    index = gl.contiguous(index)
+    for spans, (some_index,) in split(gl, Cut(gl.reshape(index, (index.size,)), ("indices",), is_copied=True)):
+        _take_in_parts(gl, narrow(out, 0, spans["indices"]), x, gl.contiguous(some_index))
 
+
+def _take_in_parts(gl: Schedule, out: Value, x: Value, index: Value) -> None:
+    width = x.shape[1]
     lanes = 4 if x.dtype == float32 and width % 4 == 0 and is_aligned(x) else 1
     element = TYPES[x.dtype]
     source = shader_file(__file__, "take", T="vec4" if lanes == 4 else element, ELEMENT=element)

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 MAX_TEMPORARY = 2**22  # Elements.
 
 MIN_LOOKED_UP = 8  # So many slices of one tensor are joined by one lookup,
-MAX_LOOKED_UP_SIZE = 4096  # unless listing the elements of each takes longer than its share of a launch.
+MAX_LOOKED_UP_SIZE = 4096  # unless listing the elements of each takes longer than its share of a launch,
+MAX_LOOKED_UP_TOTAL = 2**20  # or the list would take much memory.
 
 
 class _Cat(Op):
@@ -148,6 +149,8 @@ def _are_slices_of_one(pieces: list[Value]) -> bool:
     """Whether these are many small views of one block on a GPU, which differ only in their offsets."""
     first = pieces[0]
     if len(pieces) < MIN_LOOKED_UP or not 0 < first.size <= MAX_LOOKED_UP_SIZE:
+        return False
+    if len(pieces) * first.size > MAX_LOOKED_UP_TOTAL:
         return False
     if state.trace is not None:  # A replay may find its slices at other offsets.
         return False
