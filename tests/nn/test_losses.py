@@ -93,6 +93,14 @@ def test_ignoring_every_label_gives_nan_with_a_zero_gradient(torch, device, weig
     compare(torch, "CrossEntropyLoss", uniform(2, 3), np.array([-100, -100]), weight=weight)
 
 
+@pytest.mark.parametrize("count", [30_000, 70_000])
+def test_a_float16_mean_over_many_labels_keeps_its_digits(count):
+    log_probs = mg.full((count, 2), -0.001, dtype=mg.float16, device="cpu")
+    labels = mg.tensor([-100] + [0] * (count - 1), device="cpu")
+    loss = F.nll_loss(log_probs, labels)
+    assert (loss.dtype, loss.item()) == (mg.float16, np.float16(0.001))
+
+
 def test_impossible_classes_do_not_make_nan(torch, device):
     logits = np.array([[-np.inf, 1, 2], [0, -np.inf, -np.inf]], np.float32)
     compare(torch, "CrossEntropyLoss", logits, np.array([2, 0]))

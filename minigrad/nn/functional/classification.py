@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from minigrad.graph.queue import wants_plain_ops
 from minigrad.nn.functional.losses import apply_reduction, require_tensors
+from minigrad.ops.common import at_least_float32
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import pick
 from minigrad.ops.reductions import losses as ops
@@ -108,6 +109,9 @@ def _reduce_over_labels(
     all_count_equally = weight is None and labels is target
     if reduction != "mean" or all_count_equally:
         return apply_reduction(op, losses, reduction)
-    label_weights = ops.is_counted(labels).to(losses.dtype) if weight is None else pick(weight, labels, dim=dim)
-    # Dividing first lets the gradient start before the losses are summed. An empty mean must still be NaN.
-    return (losses / label_weights.sum()).sum() if losses.numel() else losses.mean()
+    if not losses.numel():
+        return losses.mean()
+    terms = at_least_float32(losses)
+    label_weights = ops.is_counted(labels) if weight is None else pick(weight, labels, dim=dim)
+    # Dividing first lets the gradient start before the losses are summed.
+    return (terms / label_weights.to(terms.dtype).sum()).sum().to(losses.dtype)
