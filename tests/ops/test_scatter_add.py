@@ -27,6 +27,12 @@ def test_rows_of_any_magnitude(strict, count, width):
     assert_array_equal(added(64, index, source), got)
 
 
+def test_small_terms_beside_large_ones_that_cancel_bring_no_bias(device):
+    source = np.random.default_rng(0).random(100_000, np.float32)
+    source[:2] = 1e10, -1e10
+    assert_allclose(added(1, np.zeros(len(source), int), source), [source.sum(dtype=float)], rtol=2e-6)
+
+
 def test_the_order_of_narrow_rows_changes_no_bit():
     rng = np.random.default_rng(0)
     index, source = rng.integers(0, 9, 50_000), rng.normal(size=(50_000, 2)).astype(np.float32)

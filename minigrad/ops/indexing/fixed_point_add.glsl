@@ -15,7 +15,9 @@ uvec2 in_fixed_point(uint bits, uint largest) {
     if (largest >= INFINITE) return uvec2(bits == INFINITE, bits == (INFINITE | 0x80000000u));
     int exponent = int(bits >> 23 & 0xffu);
     uint digits = exponent == 0 ? 0u : bits & 0x7fffffu | 0x800000u;
-    uvec2 term = shift_right64(uvec2(0u, digits << 7), uvec2(min(62 - top + int(largest >> 23) - exponent, 63), 0u));
+    uvec2 twice = shift_right64(uvec2(0u, digits << 7), uvec2(min(61 - top + int(largest >> 23) - exponent, 63), 0u));
+    twice = add64(twice, uvec2(1u, 0u));  // So that halving rounds to the nearest, and small terms bring no bias.
+    uvec2 term = uvec2(twice.x >> 1 | twice.y << 31, twice.y >> 1);
     return int(bits) < 0 ? neg64(term) : term;
 }
 
