@@ -15,9 +15,16 @@ from minigrad.core.value import Data
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
-# glibc gives freed memory back to the system unless it has seen a larger block freed. Faulting it in again would take
-# a third of a training step. This block is never touched, so it costs nothing.
-np.empty(31 * 2**20, np.uint8)
+
+def _keep_freed_memory() -> None:
+    """Free one large block, after which glibc stops giving smaller ones back to the system.
+
+    Faulting those in again would take a third of a training step. The block is never touched, so it costs nothing.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
+_keep_freed_memory()
 
 
 class CpuBackend(Backend):

@@ -17,7 +17,7 @@ from minigrad.gl.codegen.fusion import schedule_calls, schedule_epilogue
 from minigrad.gl.codegen.schedule import Epilogue, Schedule, copy
 from minigrad.gl.codegen.split import narrow
 from minigrad.gl.codegen.text import shader_file
-from minigrad.ops.linalg.matmul_kernel import MAX_DEPTH, slice_depth_for
+from minigrad.ops.linalg.matmul_kernel import MAX_DEPTH, slice_of_long_sum
 from minigrad.ops.linalg.patches import Windows
 from minigrad.ops.linalg.pieces import WindowKernel
 
@@ -176,7 +176,7 @@ def _weight_grad_of_slices(gl: Schedule, x: Value, dy: Value, out: Value, window
     """The gradient from each slice of the places."""
     batch, (rows, columns) = x.shape[0], windows.places
     outputs, channels = out.shape[0] // groups, out.shape[1]
-    depth = slice_depth_for(math.inf, out.size)
+    depth = slice_of_long_sum(out.size)
     slice_size = max(depth // columns, 1), min(columns, depth)
     slices = ceil_div(batch * rows, slice_size[0]), ceil_div(columns, slice_size[1])
     result = gl.new((math.prod(slices), *out.shape), out.dtype)
@@ -213,7 +213,7 @@ def _room_for_weight_grad(gl: Schedule, call: Call) -> int:
     x, dy = call.inputs
     is_direct = _finds_weight_grad_directly(gl, call)
     # A whole gradient is stored for each slice, which is at least half full, or else for each image.
-    places = slice_depth_for(math.inf, call.out.size) // 2 if is_direct else math.prod(dy.shape[2:])
+    places = slice_of_long_sum(call.out.size) // 2 if is_direct else math.prod(dy.shape[2:])
     return max(_room(call, x, dy, is_direct), ceil_div(call.out.size, places))
 
 

@@ -43,7 +43,7 @@ class MatmulKernel(Fusible):
         """Add the launches for a product of (..., rows, depth) and (..., depth, columns)."""
         out = call.out
         a, b = [Value(x.data, x.layout.expand(out.shape[:-2] + x.shape[-2:])) for x in operands(call)]
-        slice_depth = slice_depth_for(a.shape[-1], out.size)
+        slice_depth = _slice_depth(a.shape[-1], out.size)
         slices = Value(Data((_slice_count(a, slice_depth), *out.shape), out.dtype, "gl"))
         batch = range(len(out.shape) - 2)
         parts = split(
@@ -73,11 +73,13 @@ class LinearKernel(Fusible):
         schedule_calls(gl, [*linear_steps(call), *epilogue.calls], epilogue.outputs)
 
 
-def slice_depth_for(depth: float, result_size: int) -> int:
-    """A small product needs many slices to keep a GPU busy. A large one has no room for many."""
-    if depth > MAX_DEPTH and result_size <= 2**14:
-        return MAX_DEPTH // 8
-    return MAX_DEPTH
+def slice_of_long_sum(result_size: int) -> int:
+    """How many terms a slice has. A small result needs many slices to keep a GPU busy. A large one has no room."""
+    return MAX_DEPTH // 8 if result_size <= 2**14 else MAX_DEPTH
+
+
+def _slice_depth(depth: int, result_size: int) -> int:
+    return slice_of_long_sum(result_size) if depth > MAX_DEPTH else MAX_DEPTH
 
 
 def _slice_count(a: Value, slice_depth: int) -> int:

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from minigrad.core.dtypes import Array, float32, int64
 from minigrad.declare import elementwise
-
-if TYPE_CHECKING:
-    pass
 
 
 @elementwise(glsl="(target - 1.0) * larger(log1p(-p), -100.0) - target * larger(log(p), -100.0)", domain=(0, 1))

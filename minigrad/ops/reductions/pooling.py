@@ -94,6 +94,7 @@ def _launch_grad(gl: Schedule, call: Call, epilogue: Epilogue) -> None:
     source = chain.source + shader_file(__file__, "max_pool_grad", **bounds, LANES=chain.lanes)
     (height, width), (down, across) = windows.size, windows.stride
     uniforms = windows._asdict() | _dividers(width=width, height=height, stride_down=down, stride_across=across)
+    del uniforms["size"]  # The chain has a `size` of its own.
     bindings = uniforms | chain.bindings | {"overlap": overlap, "dy": gl.contiguous(dy), "taps": gl.contiguous(taps)}
     gl.launch(source, ceil_div(call.out.size, chain.lanes), bindings, work=8 * math.prod(overlap))
 
