@@ -79,6 +79,22 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        _put_in_place(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _put_in_place(finished: Path, path: Path) -> None:
+    try:
+        os.replace(finished, path)
+    except PermissionError:  # Windows renames nothing over a file that is open, but mostly lets it be written.
+        # The new checkpoint stays whole under a name of its own until the copy is done.
+        kept = finished.rename(path.with_name(f"{path.stem}-{secrets.token_hex(4)}{path.suffix}"))
+        try:
+            shutil.copyfile(kept, path)
+        except OSError as error:
+            raise PermissionError(
+                f"save: {path} cannot be replaced ({error.strerror}), so the checkpoint is in {kept.name} beside it: "
+                "close the program that has the file open, and rename the new one"
+            ) from error
+        kept.unlink()

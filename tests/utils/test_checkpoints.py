@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import shutil
 import threading
 import tracemalloc
 import types
@@ -324,3 +325,28 @@ def test_loading_takes_little_more_memory_than_the_file(device, convert, count, 
             finally:
                 tracemalloc.stop()
             assert peak < 1.1 * path.stat().st_size
+
+
+def refuse(*paths):
+    raise PermissionError(13, "Access is denied")
+
+
+def test_saving_over_a_file_that_windows_holds_open(tmp_path, monkeypatch):
+    path = tmp_path / "model.safetensors"
+    save({"step": 1}, path)
+    monkeypatch.setattr(os, "replace", refuse)
+    save({"step": 2}, path)
+    assert load(path) == {"step": 2}
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_file_that_cannot_be_replaced_at_all_loses_neither_checkpoint(tmp_path, monkeypatch):
+    path = tmp_path / "model.safetensors"
+    save({"step": 1}, path)
+    monkeypatch.setattr(os, "replace", refuse)
+    monkeypatch.setattr(shutil, "copyfile", refuse)
+    with pytest.raises(PermissionError, match="close the program that has the file open") as raised:
+        save({"step": 2}, path)
+    (kept,) = set(tmp_path.iterdir()) - {path}
+    assert kept.name in str(raised.value)
+    assert (load(path), load(kept)) == ({"step": 1}, {"step": 2})
