@@ -19,6 +19,29 @@ float smaller(float a, float b) { return is_nan(a) ? a : is_nan(b) ? b : min(a, 
 
 float two_to(int n) { return intBitsToFloat((n + 127) << 23); }
 
+// A GPU multiplies by a reciprocal, so that 41 / 41 is 0.99999994, and 3e38 / 3e38 is 0. This divides the mantissas,
+// and corrects the result by its remainder, which is exact when each factor is cut into halves of 12 bits.
+float safe_div(float a, float b) {
+    uvec2 bits = floatBitsToUint(vec2(a, b));
+    ivec2 power = ivec2(bits >> 23) & 0xff;
+    vec2 mantissa = uintBitsToFloat((bits & 0x807fffffu) | 0x3f800000u);
+    precise float rough = mantissa.x / mantissa.y;
+    vec2 factors = vec2(rough, mantissa.y), high = uintBitsToFloat(floatBitsToUint(factors) & 0xfffff000u);
+    precise vec2 low = factors - high;
+    precise float rest = mantissa.x - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
+    int twos = power.x - power.y;
+    precise float exact = (rough + rest / mantissa.y) * two_to(twos >> 1) * two_to(twos - (twos >> 1));
+    bool is_a_normal = power.x > 0 && power.x < 255, is_b_normal = power.y > 0 && power.y < 255;
+    precise float special = a / (power.x == 255 && is_b_normal ? mantissa.y : b);
+    return is_a_normal && is_b_normal ? exact : special;
+}
+
+vec2 safe_div2(vec2 a, vec2 b) { return vec2(safe_div(a.x, b.x), safe_div(a.y, b.y)); }
+
+vec3 safe_div3(vec3 a, vec3 b) { return vec3(safe_div2(a.xy, b.xy), safe_div(a.z, b.z)); }
+
+vec4 safe_div4(vec4 a, vec4 b) { return vec4(safe_div2(a.xy, b.xy), safe_div2(a.zw, b.zw)); }
+
 // Splits e^x into 2^n * (1 + result).
 float exp_parts(float x, out int n) {
     float whole = roundEven(x * 1.442695041);
@@ -85,7 +108,7 @@ float safe_tanh(float x) {
     int n;
     float rest = exp_parts(2.0 * min(abs(x), 10.0), n);
     precise float grown = two_to(n) * rest + (two_to(n) - 1.0);  // expm1, without the care that other arguments need.
-    float y = with_sign_of(grown / (grown + 2.0), x);
+    float y = with_sign_of(safe_div(grown, grown + 2.0), x);
     return is_nan(x) ? x : y;
 }
 
@@ -156,7 +179,7 @@ float safe_cos(float x) { return shifted_sine(x, 1u); }
 
 float safe_atan(float y, float x) {
     float low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
-    float t = high == 0.0 ? 0.0 : low == high ? 1.0 : low / high;
+    float t = high == 0.0 ? 0.0 : low == high ? 1.0 : safe_div(low, high);
     t /= 1.0 + sqrt(1.0 + t * t);  // Half the angle, twice, so that a short series is enough.
     t /= 1.0 + sqrt(1.0 + t * t);
     float z = t * t, a = 4.0 * t * (1.0 + z * (-1.0 / 3.0 + z * (0.2 + z * (-1.0 / 7.0 + z / 9.0))));
@@ -204,5 +227,5 @@ float floor_remainder(float a, float b) {
 
 float floor_quotient(float a, float b) {
     float rest = fmod(a, b);
-    return b == 0.0 ? a / b : roundEven((a - rest) / b) - float(rest != 0.0 && (rest < 0.0) != (b < 0.0));
+    return b == 0.0 ? a / b : roundEven(safe_div(a - rest, b)) - float(rest != 0.0 && (rest < 0.0) != (b < 0.0));
 }

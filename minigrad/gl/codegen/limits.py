@@ -12,6 +12,7 @@ from minigrad.core.layout import ceil_div
 WIDTHS = {float32: 4, int64: 8, bool_: 4}
 
 MAX_BYTES = 2**31 - 1
+MAX_BLOCKS = 16  # A host application is told that bindings above these are left alone.
 
 
 class Limits(NamedTuple):

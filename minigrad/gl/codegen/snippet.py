@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 
 from minigrad.gl.codegen.expression_types import check_expression_type
-from minigrad.gl.codegen.glsl import keywords
+from minigrad.gl.codegen.glsl import exactness, keywords
 from minigrad.gl.codegen.glsl.errors import ShaderError
 from minigrad.gl.codegen.glsl.library import shadowed_macros
 from minigrad.gl.codegen.glsl.names import definitions, mentions, rename, top_level
@@ -61,7 +61,7 @@ def function(
 
     def checked(code: Tokens, helper_code: Tokens) -> str:
         check_expression_type(f"{label} `{expression.strip()}`", code, types, helper_code, returns)
-        return _function(name, returns, signature, code, helper_code)
+        return _function(name, returns, signature, types, code, helper_code)
 
     if "#" not in helpers + expression:
         return checked(code, helper_code)
@@ -76,14 +76,16 @@ def function(
     try:
         return for_every_driver(expanded)
     except ShaderError:  # It is raised again when the whole shader is compiled, where the op's name is known.
-        return _function(name, returns, signature, code, helper_code)
+        return _function(name, returns, signature, types, code, helper_code)
 
 
 def _rename_variables(code: Tokens, names: dict[str, str]) -> Tokens:
     return rename(code, names, functions={name: name for name in names})
 
 
-def _function(name: str, returns: str, signature: str, code: Tokens, helper_code: Tokens) -> str:
+def _function(
+    name: str, returns: str, signature: str, types: dict[str, Type], code: Tokens, helper_code: Tokens
+) -> str:
     own = _prefixed(name, definitions(helper_code) | shadowed_macros(helper_code))
     overloaded = _overloaded_built_ins(helper_code, code)
     calls = {built_in: f"safe_{built_in}" for built_in in _SAFE} | _prefixed(name, overloaded) | own
@@ -92,13 +94,17 @@ def _function(name: str, returns: str, signature: str, code: Tokens, helper_code
     for position in _in_constants(helper_code):  # The compiler computes those, and can call only its built-ins.
         if helper_code.words[position] in keywords.FUNCTIONS and helper_code.words[position + 1] == "(":
             renamed.words[position] = helper_code.words[position]
-    helpers = renamed.text().strip()
-    expression = rename(code, own, calls).text().strip()
+    with_overloads = tokenize(overloads + renamed.text().strip())
+    helpers = exactness.with_precise(tokenize(exactness.with_exact_divisions_inside(with_overloads).text())).text()
+    written = tokenize(rename(code, own, calls).text().strip())
+    expression = exactness.with_exact_divisions(written, types, with_overloads).text()
+    if expression != written.text():
+        expression = f"// {' '.join(code.text().split())}\n        {expression}"
 
     # Without `precise`, compilers drop NaNs and rearrange sums.
     declared = "precise float" if returns == "float" else returns
     body = f"    {declared} result = {returns}(\n        {expression}\n    );\n    return result;\n"
-    return f"{overloads}{helpers}\n{returns} {name}({signature}) {{\n{body}}}\n".lstrip()
+    return f"{helpers}\n{returns} {name}({signature}) {{\n{body}}}\n".lstrip()
 
 
 def _in_constants(code: Tokens) -> Iterator[int]:

@@ -5,6 +5,8 @@ float larger(float a, float b) { return max(a, b); }
 
 float smaller(float a, float b) { return min(a, b); }
 
+float safe_div(float a, float b) { return a / b; }
+
 float safe_exp(float x) { return exp(x); }
 
 float expm1(float x) { return exp(x) - 1.0; }

@@ -47,7 +47,7 @@ class Reading:
         element = member.item() if member.lengths else member
         scalars = frozenset(self._scalars(element))
         try:
-            packed = packing(element, self.tokens, self.scope, "row_major" in self.tokens[block.span])
+            packed = packing(element, self.tokens, self.scope.structs, "row_major" in self.tokens[block.span])
         except ValueError:
             return Declared(block, element, scalars, None)
         return Declared(block, element, scalars, packed if packed.size > 0 else None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from minigrad.core.layout import ceil_div
 from minigrad.gl.codegen.glsl.conditions import evaluate
 from minigrad.gl.codegen.glsl.tokens import Tokens, tokenize
-from minigrad.gl.codegen.glsl.types import PREFIXES, Scope, Type
+from minigrad.gl.codegen.glsl.types import PREFIXES, Structs, Type
 
 WIDE_SCALARS = frozenset({"double", "int64_t", "uint64_t"})
 
@@ -29,13 +29,13 @@ class Packing(NamedTuple):
         return Packing(self.stride * count, self.filled * count, self.alignment)
 
 
-def packing(kind: Type, code: Tokens, scope: Scope, is_row_major: bool) -> Packing:
+def packing(kind: Type, code: Tokens, structs: Structs, is_row_major: bool = False) -> Packing:
     """How a type is packed. Raises ValueError if that takes more than reading literals and constants."""
     if kind.lengths:
         length = _constant(tokenize(kind.lengths[0]).words[:-1], code)
-        return packing(kind.item(), code, scope, is_row_major).times(length)
-    if kind.base in scope.structs:
-        return _struct([packing(field, code, scope, is_row_major) for field in scope.structs[kind.base].values()])
+        return packing(kind.item(), code, structs, is_row_major).times(length)
+    if kind.base in structs:
+        return _struct([packing(field, code, structs, is_row_major) for field in structs[kind.base].values()])
     if kind.base not in PREFIXES:
         raise ValueError(f"{kind} is not known")
     if len(kind.shape) == 2:

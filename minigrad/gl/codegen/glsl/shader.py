@@ -6,12 +6,14 @@ import functools
 from dataclasses import dataclass
 
 from minigrad.gl.codegen.glsl.declarations import Block, find_blocks, find_uniforms, uses
-from minigrad.gl.codegen.glsl.library import library_for
+from minigrad.gl.codegen.glsl.library import definition_of, library_for
 from minigrad.gl.codegen.glsl.names import rename
 from minigrad.gl.codegen.glsl.preprocessor import Predefined, preprocess
 from minigrad.gl.codegen.glsl.tokens import Tokens, is_directive, tokenize, tokenize_directive
 
 OLDEST_VERSION = 430
+
+_PLAIN_DIVISION = "float safe_div(float a, float b) { precise float quotient = a / b; return quotient; }\n\n"
 
 # A long launch is split into several dispatches. With these stand-ins for GLSL's variables, a shader cannot tell.
 START, GROUPS = "minigrad_start", "minigrad_groups"
@@ -45,13 +47,15 @@ class Shader:
         return self._mentions_length and any(use.subscript is None for use in uses(self.code, block))
 
 
-def parse(source: str, newest_version: int, predefined: Predefined) -> Shader:
+def parse(source: str, newest_version: int, predefined: Predefined, divides_exactly: bool = False) -> Shader:
     """Read a shader as a driver will, which has this GLSL version and these macros."""
     version = min(version_of(source), newest_version)
     code, extensions = preprocess(source, lambda name: version if name == "__VERSION__" else predefined(name))
     if version < 440 and _has_expression_in_layout(code):
         extensions.append("#extension GL_ARB_enhanced_layouts : enable")
     library = library_for(code)
+    if divides_exactly:
+        library = library.replace(definition_of("safe_div"), _PLAIN_DIVISION)
     for variable, stand_in in _STAND_INS.items():
         for position in code.find(variable):
             code.words[position] = stand_in

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from minigrad.gl.codegen.glsl.names import declared_name, top_level
@@ -34,6 +34,9 @@ class Type(NamedTuple):
         if self.lengths:
             return self._replace(lengths=self.lengths[1:])
         return self._replace(shape=self.shape[1:])
+
+
+Structs = Mapping[str, Mapping[str, Type]]  # The fields of each.
 
 
 def _built_in_types() -> Iterator[tuple[str, Type]]:
