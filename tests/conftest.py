@@ -1,4 +1,4 @@
-"""The tests need OpenGL: nothing falls back to NumPy, and small tensors are not handed to it."""
+"""Where there is a driver, nothing falls back to NumPy, and small tensors are not handed to it."""
 
 import importlib.util
 import os
@@ -6,17 +6,20 @@ import shutil
 import subprocess
 import sys
 import textwrap
-import types
 
-os.environ.update(MINIGRAD_DEVICE="gl", MINIGRAD_CPU_HANDOFF="0")
+from drivers import DRIVER, NO_SHADERS  # isort: skip
 
-import moderngl
 import pytest
+from calls import Calls
 from hypothesis import settings
-from strict import strict_mode
+from strict import limits, strict_mode
 
 import minigrad as mg
 from minigrad.core.op import Registry
+from minigrad.gl.drivers import current
+
+if DRIVER == "none":
+    current.open_own_driver = lambda: pytest.skip("needs a driver")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -24,6 +27,18 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--strict-gl", action="store_true", help="run every test in the strict mode of tests/strict.py")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("opengl") and DRIVER != "opengl":
+        pytest.skip("needs OpenGL")
+    if item.get_closest_marker("shaders") and DRIVER == "none":
+        pytest.skip("needs a driver")
+
+
+def pytest_unconfigure(config):
+    if DRIVER == "none" and not hasattr(config, "workerinput"):
+        print(NO_SHADERS)
 
 
 @pytest.fixture
@@ -67,6 +82,13 @@ def own_registry(monkeypatch):
 
 
 @pytest.fixture
+def fresh_plans():
+    """Plan each launch anew, and keep none of those plans."""
+    with limits():
+        yield
+
+
+@pytest.fixture
 def torch():
     """PyTorch. CI must have it; a plain checkout skips."""
     return __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
@@ -74,23 +96,8 @@ def torch():
 
 @pytest.fixture
 def gl_calls(monkeypatch):
-    """Counts of the dispatches, compilations and downloads that reach moderngl."""
-    counts = types.SimpleNamespace(dispatches=0, compilations=0, downloads=0)
-
-    def count(owner, method, counter):
-        original = getattr(owner, method)
-
-        def counted(*args, **kwargs):
-            setattr(counts, counter, getattr(counts, counter) + 1)
-            return original(*args, **kwargs)
-
-        monkeypatch.setattr(owner, method, counted)
-
-    count(moderngl.ComputeShader, "run", "dispatches")
-    count(moderngl.Context, "compute_shader", "compilations")
-    count(moderngl.Buffer, "read", "downloads")
-    count(moderngl.Buffer, "read_into", "downloads")
-    return counts
+    """Counts of the dispatches, compilations and downloads that reach the driver."""
+    return Calls(monkeypatch)
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 llvmpipe zeroes fresh buffers, drops accesses that are out of range, needs no barriers and has generous limits, so
 a test can pass on it and fail on a GPU. It also ends long loops without a word. Use `with strict_mode():`, the
-`strict` fixture, or `pytest --strict-gl`.
+`strict` fixture, or `pytest --strict-gl`. On WebGPU, which validates each call itself, it only imposes the limits and
+poisons fresh buffers.
 """
 
 import contextlib
@@ -17,15 +18,18 @@ from unittest import mock
 
 import moderngl
 import numpy as np
+from calls import submit
+from drivers import DRIVER
 
 from minigrad.core.op import Registry
 from minigrad.gl import executable
 from minigrad.gl.backend import backend
 from minigrad.gl.codegen.glsl.declarations import find_blocks, find_uniforms
 from minigrad.gl.codegen.glsl.tokens import tokenize
+from minigrad.gl.codegen.limits import size_class
 from minigrad.gl.drivers.current import driver
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
-from minigrad.gl.drivers.opengl.driver import GlDispatch
+from minigrad.gl.drivers.opengl.dispatch import GlDispatch
 from minigrad.gl.drivers.opengl.program import GlProgram, choose_textures, text_for
 from minigrad.gl.drivers.opengl.texels import SAMPLER_PREFIX
 from minigrad.gl.drivers.pool import Pool
@@ -86,15 +90,28 @@ def limits(**imposed):
 @contextlib.contextmanager
 def strict_mode(validate=True, **imposed):
     """Check every launch in the block. Without `validate`, its shaders wait for a later `validate_shaders()`."""
-    watcher = _Watcher()
+    if DRIVER == "none":
+        yield
+        return
+    submit()
+    wrappers = [(Pool, "allocate", _allocate_poisoned)]
     with limits(**MINIMUM_LIMITS | imposed), contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.object(executable, "program_for", _checked_program))
-        for owner, name, wrapper in watcher.wrappers():
+        if DRIVER == "opengl":
+            patches.enter_context(mock.patch.object(executable, "program_for", _checked_program))
+            wrappers += _Watcher().wrappers()
+        for owner, name, wrapper in wrappers:
             method = functools.partialmethod(wrapper, getattr(owner, name))
             patches.enter_context(mock.patch.object(owner, name, method))
         yield
+        submit()
     if validate:
         validate_shaders()
+
+
+def _allocate_poisoned(pool, original, nbytes):
+    lease = original(pool, nbytes)
+    lease.buffer.write(np.full(size_class(nbytes) // 4, POISON, np.uint32))
+    return lease
 
 
 def has_validator():
@@ -175,20 +192,13 @@ class _Watcher:
             unset = set(find_uniforms(shader.code)) - shader.initialized - launch.bindings.keys()
             _require(not unset, f"{name}: the uniforms {sorted(unset)} have no value")
 
-        def launch(dispatch, original, leases, values):
+        def launch(dispatch, original, buffers, values):
             self.running, self.bound = dispatch.name, {}
-            self.sampled = [(leases[slot].buffer.storage, words) for _, words, slot, *_ in dispatch.textures]
+            self.sampled = [(buffers[slot].storage, words) for _, words, slot, *_ in dispatch.textures]
             try:
-                return original(dispatch, leases, values)
+                return original(dispatch, buffers, values)
             finally:
                 self.running = None
-
-        def allocate(pool, original, nbytes):
-            lease = original(pool, nbytes)
-            storage = lease.buffer.storage
-            self.use(storage, "a copy")
-            storage.mglo.write(np.full(storage.size // 4, POISON, np.uint32), 0)
-            return lease
 
         def bind(buffer, original, binding=0, offset=0, size=-1):
             if self.running:
@@ -217,9 +227,14 @@ class _Watcher:
             self.use(buffer, "a copy")
             return original(buffer, *args, **kwargs)
 
+        def copy_between(ctx, original, target, source, *args, **kwargs):
+            self.use(target, "a copy")
+            self.use(source, "a copy")
+            return original(ctx, target, source, *args, **kwargs)
+
         yield executable.Step, "__init__", prepare
-        yield GlDispatch, "run", launch
-        yield Pool, "allocate", allocate
+        yield GlDispatch, "launch", launch
+        yield moderngl.Context, "copy_buffer", copy_between
         yield moderngl.Buffer, "bind_to_storage_buffer", bind
         yield GlBuffer, "bind_part", bind_part
         yield moderngl.ComputeShader, "run", run

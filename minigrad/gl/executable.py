@@ -128,7 +128,9 @@ class Step:
             else:
                 raise _unbound(name, key, launch.bindings)
         self.late = list(late.values())  # For each late uniform: how to find its value, and how to make bytes of that.
-        plan = DispatchPlan(name, ranges, constants, list(late), _pieces(launch, program.group_size))
+        pieces = _pieces(launch, program.group_size)
+        is_long = len(pieces) > 1 or launch.threads * launch.work > MAX_WORK // 4
+        plan = DispatchPlan(name, ranges, constants, list(late), pieces, is_long)
         self.dispatch = driver().prepare(program, plan)
 
 

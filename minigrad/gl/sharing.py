@@ -5,6 +5,7 @@ A move copies each buffer that is in use to the host. A tensor goes to the new c
 
 from __future__ import annotations
 
+import os
 import warnings
 
 from minigrad.core.state import lock, state
@@ -26,6 +27,8 @@ def attach(ctx: host.Context) -> None:
     """
     with lock, process.lock:
         refuse_fork()
+        if (process.driver.name if process.driver else os.environ.get("MINIGRAD_DRIVER")) == "webgpu":
+            raise RuntimeError("attach: WebGPU cannot share an OpenGL context: set MINIGRAD_DRIVER=opengl")
         if host.is_in_use(ctx) and process.driver is not None and not process.driver.is_gone():
             return
         attached = host.driver_for(ctx)

@@ -386,11 +386,14 @@ def test_a_declared_loop_is_right_or_refused(kind, own_registry):
     assert count(mg.tensor([3.0, 4.0])).tolist() == [3, 4]
 
 
-def test_the_cache_is_capped(monkeypatch):
+def test_the_cache_is_capped_by_what_was_in_use_at_once(monkeypatch):
     monkeypatch.setattr(pool, "MAX_CACHED_BYTES", 2**20)
-    for size in range(10_000, 200_000, 10_000):
+    mg.gl.empty_cache()
+    in_use = mg.gl.memory_allocated()
+    sizes = [int(10_000 * 1.15**power) for power in range(35)]
+    for size in sizes:
         mg.rand(size)
-        assert mg.gl.memory_cached() <= 2**20
+    assert mg.gl.memory_cached() <= 2 * in_use + 4 * 4 * sizes[-1]  # Without a cap, it would be six times the last.
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")

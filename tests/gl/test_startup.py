@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import moderngl
 import pytest
 
-from minigrad.gl.drivers.opengl import native, startup
+from minigrad.gl.drivers.choice import Kind, choose, kind_by_name
+from minigrad.gl.drivers.opengl import native, startup, window
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="starts Linux's drivers")
 
@@ -101,7 +102,12 @@ def test_glx_when_egl_fails(run_python):
 @pytest.fixture
 def machine(monkeypatch):
     """A stand-in for moderngl and the window system. Each of its `gpus` is a renderer, or an error to raise."""
-    fake = types.SimpleNamespace(gpus=[], calls=[], threads=[])
+    fake = types.SimpleNamespace(gpus=[], calls=[], threads=[], is_pumping=threading.Event())
+    is_over = threading.Event()
+
+    def pump_messages():
+        fake.is_pumping.set()
+        is_over.wait()
 
     def create_context(**options):
         fake.calls.append(options)
@@ -117,18 +123,51 @@ def machine(monkeypatch):
     monkeypatch.setattr(startup, "native", types.SimpleNamespace(current=object, switch=lambda old, new: True))
     monkeypatch.setattr(startup, "sys", fake)
     monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.setattr(window, "pump_messages", pump_messages)
     fake.platform = "linux"
-    return fake
+    yield fake
+    if fake.platform == "win32" and not isinstance(fake.gpus[0], Exception):
+        fake.is_pumping.wait(10)  # Or the thread might find the real pump.
+    is_over.set()
 
 
-def test_hardware_comes_before_software_and_broken_gpus_are_skipped(machine):
+def test_a_discrete_gpu_comes_first_and_software_last(machine):
+    # Mesa lists NVIDIA's card again, and cannot open it.
     machine.gpus = ["llvmpipe (LLVM 15)", Exception("eglInitialize failed (0x3001)"), "Intel Iris", "NVIDIA RTX 4090"]
-    renderers = [candidate.renderer for candidate in startup.open_gpus()]
-    assert renderers == ["Intel Iris", "NVIDIA RTX 4090", "llvmpipe (LLVM 15)"]
-    assert [startup.choose(renderers, wanted) for wanted in ("", "1", "nvidia", "LLVM")] == [0, 1, 1, 2]
-    assert [startup.choose(renderers, "", rank) for rank in range(4)] == [0, 1, 0, 1]
+    gpus = [candidate.gpu for candidate in startup.open_gpus()]
+    assert [gpu.name for gpu in gpus] == ["Intel Iris", "NVIDIA RTX 4090", "llvmpipe (LLVM 15)"]
+    assert [choose(gpus, wanted) for wanted in ("", "0", "intel", "LLVM")] == [1, 0, 0, 2]
+    assert [choose([*gpus, gpus[1]], "", rank) for rank in range(4)] == [1, 3, 1, 3]
     with pytest.raises(ValueError, match="MINIGRAD_GPU is '4090'"):
-        startup.choose(renderers, "4090")
+        choose(gpus, "4090")
+
+
+@pytest.mark.parametrize(
+    ("renderer", "kind"),
+    [
+        ("NVIDIA GeForce RTX 3060 Laptop GPU/PCIe/SSE2", Kind.DISCRETE),
+        ("NV134", Kind.DISCRETE),
+        ("AMD Radeon RX 6800 XT (radeonsi, navi21, LLVM 15.0.6, DRM 3.49)", Kind.DISCRETE),
+        ("AMD Radeon (TM) Pro W5500", Kind.DISCRETE),
+        ("Mesa Intel(R) Arc(tm) A770 Graphics (DG2)", Kind.DISCRETE),
+        ("Mesa Intel(R) Arc(tm) Graphics (MTL)", Kind.INTEGRATED),
+        ("Mesa Intel(R) Xe Graphics (TGL GT2)", Kind.INTEGRATED),
+        ("AMD Radeon(TM) RX Vega 10 Graphics", Kind.INTEGRATED),
+        ("AMD Radeon 780M (radeonsi, gfx1103_r1)", Kind.INTEGRATED),
+        ("NVIDIA Tegra X1 (nvgpu)/integrated", Kind.INTEGRATED),
+        ("zink Vulkan 1.4(llvmpipe (LLVM 15.0.6, 256 bits) (MESA_LLVMPIPE))", Kind.SOFTWARE),
+        ("D3D12 (Microsoft Basic Render Driver)", Kind.SOFTWARE),
+    ],
+)
+def test_the_kind_of_a_gpu(renderer, kind):
+    assert kind_by_name(renderer) == kind
+
+
+@pytest.mark.parametrize("left", ["llvmpipe (LLVM 15)", "Intel Iris"])
+def test_a_gpu_that_fails_to_open_is_reported_with_the_cause(machine, left):
+    machine.gpus = [Exception("eglInitialize failed (0x3001)"), left]
+    with pytest.warns(RuntimeWarning, match=r"cannot use one GPU \(eglInitialize failed \(0x3001\)\).*/dev/dri"):
+        assert [candidate.renderer for candidate in startup.open_gpus()] == [left]
 
 
 def test_windows_uses_wgl(machine):
@@ -142,6 +181,8 @@ def test_on_windows_the_hidden_window_outlives_the_first_thread(machine):
     with ThreadPoolExecutor(1) as brief:
         brief.submit(startup.open_gpus).result()
     assert machine.threads[0].is_alive()
+    assert machine.threads[0].daemon  # Python ends any other before the `atexit` handlers run.
+    assert machine.is_pumping.wait(10)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_block_past_the_limit(monkeypatch):
 def test_misaligned_range(monkeypatch, tuning):
     monkeypatch.setattr(schedule, "ALIGNMENT", 4)
     with strict_mode(max_block_bytes=1024), pytest.raises(StrictError, match="offset 16 is not aligned"):
-        mg.tensor(np.ones(1000, np.float32))[4:8].exp()
+        mg.tensor(np.ones(1000, np.float32))[4:8].exp().numpy()
 
 
 def test_too_many_blocks(strict):

@@ -122,10 +122,10 @@ def test_a_step_takes_few_launches_and_reads_nothing(gl_calls, name, launches):
     param.grad = mg.randn(5, 7)
     optimizer = getattr(optim, name)([param])
     optimizer.step()
-    before = vars(gl_calls).copy()
+    gl_calls.dispatches = gl_calls.compilations = 0
     optimizer.param_groups[0]["lr"] = 0.5
     optimizer.step()
-    assert vars(gl_calls) == before | {"dispatches": before["dispatches"] + launches, "downloads": 0}
+    assert (gl_calls.dispatches, gl_calls.compilations, gl_calls.downloads) == (launches, 0, 0)
 
 
 @pytest.mark.parametrize("name", [name for name in vars(kernels) if name.startswith("optim_")])

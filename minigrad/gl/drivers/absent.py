@@ -14,7 +14,7 @@ class AbsentDriver(Driver):
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
-        self.renderer = self.version = "none"
+        self.name = self.renderer = self.version = "none"
         self.gpus = []
         self.limits = Limits()
 

@@ -14,6 +14,7 @@ from minigrad.gl.drivers.absent import AbsentDriver
 from minigrad.gl.drivers.interface import Driver, Result
 from minigrad.gl.drivers.opengl import startup
 from minigrad.gl.drivers.opengl.driver import open_driver
+from minigrad.gl.drivers.webgpu import startup as webgpu
 
 
 class _Process:
@@ -48,7 +49,20 @@ def driver() -> Driver:
 
 def open_own_driver() -> Driver:
     """A new driver, on the GPU that this process should use."""
-    return open_driver(os.environ.get("MINIGRAD_GPU", ""), process.local_rank)
+    name, gpu = os.environ.get("MINIGRAD_DRIVER", ""), os.environ.get("MINIGRAD_GPU", "")
+    if name not in ("", "opengl", "webgpu"):
+        raise ValueError(f"MINIGRAD_DRIVER is {name!r}: give opengl or webgpu, or leave it unset")
+    if name == "webgpu":
+        return webgpu.open_driver(gpu, process.local_rank, allow_software=True)
+    try:
+        return open_driver(gpu, process.local_rank)
+    except RuntimeError as without_opengl:
+        if name == "opengl":
+            raise
+        try:
+            return webgpu.open_driver(gpu, process.local_rank, allow_software=False)
+        except RuntimeError as without_webgpu:
+            raise RuntimeError(f"{without_opengl} {without_webgpu}") from None
 
 
 def on_driver(function: Function) -> Function:
@@ -76,7 +90,7 @@ def on_driver(function: Function) -> Function:
 
 
 def is_available() -> bool:
-    """Whether there is an OpenGL 4.3 driver. With MINIGRAD_DEVICE=cpu it does not look, and says no."""
+    """Whether there is OpenGL 4.3 or WebGPU. With MINIGRAD_DEVICE=cpu it does not look, and says no."""
     if process.is_forked or (process.driver is None and os.environ.get("MINIGRAD_DEVICE") == "cpu"):
         return False
     try:
@@ -86,9 +100,10 @@ def is_available() -> bool:
 
 
 def info() -> dict[str, Any]:
-    """The renderer, its version, whether it is software, its limits, and all GPUs that MINIGRAD_GPU can name."""
+    """The driver, its renderer and version, whether it is software, its limits, and what MINIGRAD_GPU can name."""
     opened = driver()
     return {
+        "driver": opened.name,
         "renderer": opened.renderer,
         "version": opened.version,
         "software": opened.limits.is_software,
@@ -115,7 +130,7 @@ def refuse_fork() -> None:
     """Raise in the child of a process that had used OpenGL."""
     if process.is_forked:
         raise RuntimeError(
-            "OpenGL cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"
+            "the GPU cannot be used after fork(): start the process with multiprocessing.get_context('spawn')"
         )
 
 

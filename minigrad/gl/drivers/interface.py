@@ -17,6 +17,9 @@ from minigrad.gl.codegen.limits import Limits
 
 Result = TypeVar("Result")
 
+# Reads pass through one buffer of this size. A driver may move a buffer that the host reads out of the GPU's memory.
+STAGING_BYTES = 2**22
+
 
 class ContextGoneError(RuntimeError):
     """The context of a driver has been destroyed by its owner."""
@@ -25,6 +28,7 @@ class ContextGoneError(RuntimeError):
 class Driver(ABC):
     """One GPU, open. All other methods, and those of the objects that they return, are called within `enter`."""
 
+    name: str  # As in MINIGRAD_DRIVER.
     renderer: str
     version: str
     gpus: list[str]  # The names of all that could have been opened.
@@ -152,7 +156,14 @@ class DispatchPlan(NamedTuple):
     ranges: list[BufferRange]  # One for each of the shader's blocks.
     constants: dict[str, bytes]
     late: list[str]  # These get a value at each run.
-    pieces: list[range]  # Of workgroups. Each is submitted on its own, so that the GPU is never busy for long.
+    pieces: list[range]  # Of workgroups.
+    is_long: bool = False  # Then each piece ends a submission, so that the GPU is never busy for long.
+
+    def accesses(self, shader: Shader) -> tuple[list[int], list[int]]:
+        """The slots that the shader may read, and those that it may write."""
+        slots = [(block.qualifiers, own.slot) for block, own in zip(shader.blocks, self.ranges, strict=True)]
+        reads = [slot for qualifiers, slot in slots if "writeonly" not in qualifiers]
+        return reads, [slot for qualifiers, slot in slots if "readonly" not in qualifiers]
 
 
 class Dispatch(ABC):

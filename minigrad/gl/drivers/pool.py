@@ -17,30 +17,38 @@ from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.gl.drivers.evicted import EvictedBuffer
 from minigrad.gl.drivers.interface import Buffer, Lease
 
-MAX_CACHED_BYTES = 512 * 2**20
+MAX_CACHED_BYTES = 512 * 2**20  # Idle, unless the program has shown that it needs more.
 
 
 class _Entry:
     """A buffer in the pool, whether idle or leased."""
 
-    __slots__ = ("buffer", "capacity", "on_return", "watcher")
+    __slots__ = ("buffer", "capacity", "last_used", "on_return", "watcher")
 
     def __init__(self, buffer: Buffer, capacity: int, shelf: dict[_Entry, Any]) -> None:
         self.buffer = buffer
         self.capacity = capacity
+        self.last_used = 0
         # It runs as a lease dies, on any thread. Python code there, as in a __del__, would swallow a Ctrl-C.
         self.on_return: Callable[[Any], None] = functools.partial(shelf.__setitem__, self)
         self.watcher: weakref.ref[Lease] | None = None
 
 
 class Pool:
-    """All buffers. Use it on the driver."""
+    """All buffers. Use it on the driver.
+
+    Before it makes a buffer, it frees those that have been idle longest, down to its allowance. That is twice the most
+    that was in use at once. It also grows by each buffer that is freed and then wanted again, so any loop settles.
+    """
 
     def __init__(self) -> None:
         self.total_bytes = 0
         self.uploaded_bytes = 0
         self.downloaded_bytes = 0
         self._entries: set[_Entry] = set()
+        self._leases = 0  # How many have been given out.
+        self._peak_bytes = self._missed_bytes = 0
+        self._trimmed: collections.Counter[int] = collections.Counter()  # By capacity.
         # The idle entries of each capacity, as keys. The last to come back is the first to go out again.
         self._shelves: dict[int, dict[_Entry, Any]] = collections.defaultdict(dict)
 
@@ -51,17 +59,21 @@ class Pool:
 
     def allocate(self, nbytes: int) -> Lease:
         """A buffer of at least this size, with anything in it."""
-        if self.total_bytes > MAX_CACHED_BYTES:
-            self.trim()
         capacity = size_class(nbytes)
         shelf = self._shelves[capacity]
         entry = shelf.popitem()[0] if shelf else self._new_entry(capacity)
+        self._leases = entry.last_used = self._leases + 1
         lease = Lease()
         lease.buffer = entry.buffer
         entry.watcher = weakref.ref(lease, entry.on_return)
         return lease
 
     def _new_entry(self, capacity: int) -> _Entry:
+        if self._trimmed[capacity]:
+            self._trimmed[capacity] -= 1
+            self._missed_bytes += capacity
+        self._peak_bytes = max(self._peak_bytes, self.total_bytes - self.idle_bytes + capacity)
+        self._trim(max(MAX_CACHED_BYTES, 2 * self._peak_bytes) + self._missed_bytes)
         try:
             buffer = driver().new_buffer(capacity)
         except MemoryError:
@@ -72,20 +84,31 @@ class Pool:
         self.total_bytes += capacity
         return entry
 
-    def trim(self) -> None:
-        """Free the idle buffers if there are too many."""
-        if self.idle_bytes > MAX_CACHED_BYTES:
-            self.empty()
+    def _trim(self, allowance: int) -> None:
+        excess = self.idle_bytes - allowance
+        for entry in sorted(self._idle(), key=lambda entry: entry.last_used) if excess > 0 else ():
+            self._trimmed[entry.capacity] += 1
+            self._free(entry)
+            excess -= entry.capacity
+            if excess <= 0:
+                return
 
     def empty(self) -> None:
-        """Free all idle buffers."""
-        for capacity, shelf in self._shelves.items():
-            while shelf:
-                entry, _ = shelf.popitem()
-                self._entries.remove(entry)
-                self.total_bytes -= capacity
-                entry.buffer.free()
+        """Free all idle buffers, and forget how many were needed."""
+        for entry in self._idle():
+            self._free(entry)
+        self._peak_bytes = self._missed_bytes = 0
+        self._trimmed.clear()
         driver().reclaim()
+
+    def _idle(self) -> list[_Entry]:
+        return [entry for shelf in self._shelves.values() for entry in list(shelf)]
+
+    def _free(self, entry: _Entry) -> None:
+        del self._shelves[entry.capacity][entry]
+        self._entries.remove(entry)
+        self.total_bytes -= entry.capacity
+        entry.buffer.free()
 
     def evict(self) -> None:
         """Give each lease a copy of its bytes on the host in place of its buffer, and free all buffers."""
@@ -140,7 +163,6 @@ def download(lease: Lease, dtype: DType, extent: range) -> Array:
 
 @on_driver
 def _idle_bytes() -> int:
-    pool.trim()
     return pool.idle_bytes
 
 

@@ -119,8 +119,10 @@ class AttachedDriver(GlDriver):
         program = self.raw.integer(CURRENT_PROGRAM)
         unit = self.raw.integer(ACTIVE_TEXTURE)
         try:
+            self.is_current = True  # So nothing waits in a batch: the host may draw with a result at once.
             return function(*args)
         finally:
+            self.is_current = False
             self.raw.use_program(program)
             self.raw.active_texture(unit)
 

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import functools
 import gc
-import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import moderngl
 
-from minigrad.gl.codegen.glsl.shader import GROUPS, START
-from minigrad.gl.codegen.limits import MAX_BYTES, Limits
+from minigrad.gl.codegen.limits import MAX_BLOCKS, MAX_BYTES, Limits
 from minigrad.gl.codegen.text import shader_file
-from minigrad.gl.drivers.interface import Dispatch, DispatchPlan, Driver, Program, Result
-from minigrad.gl.drivers.opengl import native, startup, texels, workers
+from minigrad.gl.drivers.batch import Batch
+from minigrad.gl.drivers.choice import Kind, choose, kind_by_name
+from minigrad.gl.drivers.interface import STAGING_BYTES, DispatchPlan, Driver, Program, Result
+from minigrad.gl.drivers.opengl import native, startup, workers
 from minigrad.gl.drivers.opengl.buffer import GlBuffer
-from minigrad.gl.drivers.opengl.functions import TEXTURE0, TEXTURE_BUFFER, Functions
+from minigrad.gl.drivers.opengl.dispatch import GlDispatch
+from minigrad.gl.drivers.opengl.functions import Functions
 from minigrad.gl.drivers.opengl.program import GlProgram
 
-MAX_BLOCKS = 16  # A host application is told that bindings above these are left alone.
 _KINDS_OF_ERROR = 8
 
 
@@ -29,7 +29,7 @@ def open_driver(wanted_gpu: str, local_rank: int) -> GlDriver:
     earlier_threads = workers.native_threads()
     candidates = startup.open_gpus()
     gpus = [candidate.renderer for candidate in candidates]
-    chosen = candidates.pop(startup.choose(gpus, wanted_gpu, local_rank))
+    chosen = candidates.pop(choose([candidate.gpu for candidate in candidates], wanted_gpu, local_rank))
     outer = native.current()
     try:
         for unused in candidates:
@@ -44,7 +44,12 @@ def open_driver(wanted_gpu: str, local_rank: int) -> GlDriver:
 
 
 class GlDriver(Driver):
-    """A context of minigrad's own. Make it while that is current."""
+    """A context of minigrad's own. Make it while that is current.
+
+    Releasing a context submits its work. So on a GPU, launches wait in a batch while the context is not current.
+    """
+
+    name = "opengl"
 
     def __init__(self, ctx: moderngl.Context, binding: native.Binding, gpus: list[str]) -> None:
         self.ctx = ctx
@@ -59,9 +64,18 @@ class GlDriver(Driver):
         self._context_getters = [system.current_context for system in native.systems()]
         self._bind = binding.system.binder(binding)
         self._unbind = binding.system.releaser(binding)
+        self.is_current = False
+        self.batch: Batch[Callable[[], None]] = Batch(lambda tasks: self.in_context(_run_all, tasks))
+        self.clear_errors()  # `info` asks for things that a driver may lack.
 
     def enter(self, function: Callable[..., Result], args: tuple[Any, ...]) -> Result:
+        """On a GPU, only what cannot wait makes the context current. A software driver has no submissions to save."""
+        return self.in_context(function, *args) if self.software_tuning else function(*args)
+
+    def in_context(self, function: Callable[..., Result], *args: Any) -> Result:
         """Make the context current for a call, and then put back the one that was."""
+        if self.is_current:
+            return function(*args)
         make_current, put_back = self._bind, self._unbind
         for has_context in self._context_getters:
             # It may be minigrad's own, which two interrupts in a row can leave current.
@@ -74,8 +88,10 @@ class GlDriver(Driver):
             gc.disable()
             if not make_current():
                 raise RuntimeError("the OpenGL context cannot be made current: it is lost, or another thread has it")
+            self.is_current = True
             return function(*args)
         finally:
+            self.is_current = False
             try:
                 put_back()
             except BaseException:  # Ctrl-C. If the context stayed current, no other thread could have it.
@@ -87,11 +103,11 @@ class GlDriver(Driver):
 
     def new_buffer(self, capacity: int) -> GlBuffer:
         """A storage buffer."""
-        return GlBuffer(self, capacity)
+        return self.in_context(GlBuffer, self, capacity)
 
     def compile(self, source: str, use_textures: bool) -> GlProgram:
         """A compute shader."""
-        return GlProgram(self, source, use_textures)
+        return self.in_context(GlProgram, self, source, use_textures)
 
     def prepare(self, program: Program, plan: DispatchPlan) -> GlDispatch:
         """Resolve every name."""
@@ -127,16 +143,24 @@ class GlDriver(Driver):
 
     def synchronize(self) -> None:
         """Wait for the GPU."""
+        self.in_context(self._finish)
+
+    def _finish(self) -> None:
+        self.batch.submit()
         self.ctx.finish()
 
     def reclaim(self) -> None:
         """A GPU frees a buffer only once the work on it is done, and llvmpipe only once it is no longer bound."""
         if self.limits.is_software:
-            self._let_go.compiled.run()
-        self.ctx.finish()
+            self.in_context(lambda: self._let_go.compiled.run())
+        self.synchronize()
 
     def timed(self, work: Callable[[], Result]) -> tuple[Result, float]:
         """Time `work` with a query."""
+        return self.in_context(self._timed, work)
+
+    def _timed(self, work: Callable[[], Result]) -> tuple[Result, float]:
+        self.batch.submit()
         start = time.perf_counter()
         with self._timer:
             result = work()
@@ -169,6 +193,14 @@ class GlDriver(Driver):
             native.switch(native.current(), outer)
 
     @functools.cached_property
+    def staging(self) -> moderngl.Buffer:
+        """The buffer that all reads pass through. Use it in the context."""
+        staging = self.own(self.ctx.buffer(reserve=STAGING_BYTES))
+        self.raw.keep_on_host(staging.glo, STAGING_BYTES)
+        self.check("download")
+        return staging
+
+    @functools.cached_property
     def _timer(self) -> moderngl.Query:
         return self.ctx.query(time=True)  # Only one is made, because moderngl cannot release a query.
 
@@ -177,64 +209,9 @@ class GlDriver(Driver):
         return GlProgram(self, shader_file(__file__, "let_go"), use_textures=True)
 
 
-class GlDispatch(Dispatch):
-    """The GL calls of one launch. `run` is minigrad's hottest code, so it only uses what is worked out here."""
-
-    def __init__(self, driver: GlDriver, program: GlProgram, plan: DispatchPlan) -> None:
-        self.name = plan.name
-        self.program = program
-        range_of = dict(zip(program.shader.blocks, plan.ranges, strict=True))
-        self.blocks = [(binding, *range_of[block]) for binding, block in enumerate(program.blocks)]
-        self.textures = [
-            (TEXTURE0 + unit, texels.TEXELS[block.element].words, *range_of[block])
-            for unit, block in enumerate(program.textures)
-        ]
-        constants = {**plan.constants, GROUPS: struct.pack("I", plan.pieces[-1].stop)}
-        self._constants = [(program.locations[key], constants[key]) for key in constants.keys() & program.locations]
-        self._late = [program.locations[key] for key in plan.late]
-        self._start = program.locations.get(START)
-        self._pieces = [
-            (struct.pack("2I", piece.start, piece.start * program.group_size), len(piece)) for piece in plan.pieces
-        ]
-        self._is_split = len(plan.pieces) > 1
-        self._driver = driver
-        self._ctx = driver.ctx
-        self._raw = driver.raw
-
-    def run(self, leases: Sequence[Any], values: Sequence[bytes]) -> None:
-        """Set the uniforms that have changed, bind the buffers, and dispatch."""
-        program = self.program
-        if program.last_dispatch is not self:
-            program.last_dispatch = None
-            for location, value in self._constants:
-                if location.held != value:
-                    location.set(value)
-            program.last_dispatch = self
-        if values:
-            for location, value in zip(self._late, values):  # noqa: B905 (a keyword doubles the cost of zip)
-                if location.held != value:
-                    location.set(value)
-
-        # Bindings are made afresh, since a host application may have changed them.
-        for unit, words, slot, offset, nbytes in self.textures:
-            buffer = leases[slot].buffer
-            self._raw.active_texture(unit)
-            if offset:
-                buffer.bind_part(unit, words, offset, nbytes)
-            else:
-                self._raw.bind_texture(TEXTURE_BUFFER, buffer.textures.get(words) or buffer.new_texture(words))
-        for binding, slot, offset, nbytes in self.blocks:
-            leases[slot].buffer.storage.bind_to_storage_buffer(binding, offset, nbytes)
-
-        for start, groups in self._pieces:
-            if self._start is not None and self._start.held != start:
-                self._start.set(start)
-            program.compiled.run(groups)
-            self._ctx.memory_barrier()
-            if self._is_split:
-                self._raw.flush()  # The time limit is on what is submitted at once.
-        if (error := self._ctx.error) != "GL_NO_ERROR":
-            raise self._driver.explain(self.name, error)
+def _run_all(tasks: list[Callable[[], None]]) -> None:
+    for task in tasks:
+        task()
 
 
 def _limits(info: dict[str, Any]) -> Limits:
@@ -246,5 +223,5 @@ def _limits(info: dict[str, Any]) -> Limits:
         max_blocks=min(blocks, MAX_BLOCKS),
         max_groups=info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"][0],
         max_texels=info["GL_MAX_TEXTURE_BUFFER_SIZE"],
-        is_software=startup.is_software(info["GL_RENDERER"]),
+        is_software=kind_by_name(info["GL_RENDERER"]) == Kind.SOFTWARE,
     )

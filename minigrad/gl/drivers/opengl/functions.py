@@ -25,6 +25,7 @@ TEXTURE_RED_TYPE = 0x8C10
 INTEGER_TYPES = (0x1404, 0x1405)  # INT and UNSIGNED_INT
 COPY_READ_BUFFER = 0x8F36
 BUFFER_SIZE = 0x8764
+STREAM_READ = 0x88E1
 
 # How pixels lie in memory when a texture is written (unpack) or read (pack), with the values for tight rows.
 PIXEL_STORE = {
@@ -107,6 +108,11 @@ class Functions:
         self.bind_buffer(COPY_READ_BUFFER, buffer)
         self._get_buffer(COPY_READ_BUFFER, BUFFER_SIZE, ctypes.byref(result))
         return result.value
+
+    def keep_on_host(self, buffer: int, nbytes: int) -> None:
+        """Give a buffer new memory, of the kind that the host reads quickly. It is left bound for copying."""
+        self.bind_buffer(COPY_READ_BUFFER, buffer)
+        self._system.function("glBufferData")(COPY_READ_BUFFER, ctypes.c_ssize_t(nbytes), None, STREAM_READ)
 
     def new_marker(self, label: str) -> Callable[[], bool]:
         """Leave a labelled object in this context. Returns a function that tells whether the current context has it."""

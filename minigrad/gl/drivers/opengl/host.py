@@ -60,6 +60,8 @@ def check_object(op: str, thing: Any, kind: type) -> None:
         name = kind.__name__
         advice = f": wrap a raw GL name with ctx.external_{name.lower()}" if isinstance(thing, Integral) else ""
         raise TypeError(f"{op}: expected a moderngl.{name}, got {type(thing).__name__}{advice}")
+    if process.driver is not None and process.driver.name == "webgpu":
+        raise RuntimeError(f"{op}: WebGPU cannot share an OpenGL context: set MINIGRAD_DRIVER=opengl")
     owned: Any = thing
     if not is_in_use(owned.ctx):
         raise ValueError(f"{op}: it belongs to another context: call minigrad.gl.attach(ctx) first")

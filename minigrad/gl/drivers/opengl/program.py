@@ -44,7 +44,8 @@ class GlProgram(Program):
 
     def __init__(self, driver: GlDriver, source: str, use_textures: bool) -> None:
         self._driver = driver
-        self.shader = shader = parse(source, driver.ctx.version_code, driver.predefined)
+        is_tuned_for_a_cpu = use_textures and driver.limits.is_software  # A CPU has a true division.
+        self.shader = shader = parse(source, driver.ctx.version_code, driver.predefined, is_tuned_for_a_cpu)
         self.textures = choose_textures(shader, use_textures)
         self.blocks = [block for block in shader.blocks if block not in self.textures]
         self.compiled = self.compile_text(text_for(shader, self.textures))

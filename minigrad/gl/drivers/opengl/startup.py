@@ -5,22 +5,19 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+import warnings
 from typing import Any, NamedTuple
 
 import moderngl
 
-from minigrad.gl.drivers.opengl import native
+from minigrad.gl.drivers.choice import Gpu, Kind, kind_by_name
+from minigrad.gl.drivers.opengl import native, window
 
 _STORE = moderngl._store  # type: ignore[attr-defined]  # Where moderngl notes the latest context.
 _MAX_DEVICES = 64
 
 _has_opened = threading.Event()
 
-# Windows destroys a context's hidden window when the thread that made it ends. This one lasts as long as the process.
-_lasting_thread = ThreadPoolExecutor(1, "minigrad-window")
-
-_SOFTWARE = ("llvmpipe", "softpipe", "swiftshader", "swrast", "basic render", "gdi generic")
 _NO_MORE_DEVICES = ("not loaded", "found", "QueryDevices")
 _INSTALL = "On Debian or Ubuntu: apt install libegl1 libgl1 libgl1-mesa-dri."
 _OLD = "The driver is older than OpenGL 4.3: update it, and unset MESA_GL_VERSION_OVERRIDE if that is set."
@@ -45,10 +42,10 @@ class Candidate(NamedTuple):
     binding: native.Binding
     renderer: str
 
-
-def is_software(renderer: str) -> bool:
-    """Whether a renderer of this name runs shaders on the CPU."""
-    return any(name in renderer.lower() for name in _SOFTWARE)
+    @property
+    def gpu(self) -> Gpu:
+        """What it is chosen by."""
+        return Gpu(self.renderer, kind_by_name(self.renderer))
 
 
 def has_opened_a_context() -> bool:
@@ -83,7 +80,7 @@ def _open_with_egl(failures: list[str]) -> list[Candidate]:
             found.append(_create(backend="egl", device_index=index, libegl="libEGL.so.1", libgl="libEGL.so.1"))
         except Exception as error:  # glcontext raises nothing more specific.
             failures.append(str(error))
-            if any(sign in str(error) for sign in _NO_MORE_DEVICES):
+            if _is_past_the_last(str(error)):
                 break
     return found
 
@@ -93,9 +90,7 @@ def _open_with_window(failures: list[str]) -> list[Candidate]:
     try:
         if sys.platform != "win32":
             return [_create(libgl="libGL.so.1", libx11="libX11.so.6")]
-        if threading.current_thread() is threading.main_thread():
-            return [_create()]
-        return [_lasting_thread.submit(_create).result()]
+        return [window.on_window_thread(_create)]
     except Exception as error:
         failures.append(str(error))
         return []
@@ -104,23 +99,29 @@ def _open_with_window(failures: list[str]) -> list[Candidate]:
 def open_gpus() -> list[Candidate]:
     """Contexts on all usable GPUs, hardware before software."""
     if sys.platform == "darwin":
-        raise RuntimeError("macOS stops at OpenGL 4.1, which has no compute shaders. Set MINIGRAD_DEVICE=cpu.")
+        raise RuntimeError("macOS stops at OpenGL 4.1, which has no compute shaders.")
     failures: list[str] = []
     found = [] if sys.platform == "win32" else _open_with_egl(failures)
     if not found and (sys.platform == "win32" or os.environ.get("DISPLAY")):
         found = _open_with_window(failures)
     if not found:
-        advice = next((text for sign, text in _ADVICE.items() if sign in failures[0]), "Update the GPU's driver.")
-        raise RuntimeError(f"No OpenGL 4.3 context ({failures[0]}). {advice}")
-    return sorted(found, key=lambda candidate: is_software(candidate.renderer))
+        raise RuntimeError(f"No OpenGL 4.3 context {_with_advice(failures[0])}")
+    # Beside NVIDIA's driver, Mesa lists the same card again and cannot open it. That is no loss.
+    broken = [failure for failure in failures if not _is_past_the_last(failure)]
+    if broken and all(candidate.gpu.kind != Kind.DISCRETE for candidate in found):
+        warnings.warn(
+            f"minigrad cannot use one GPU {_with_advice(broken[0])} It may still work with MINIGRAD_DRIVER=webgpu. "
+            f"OpenGL has only {', '.join(candidate.renderer for candidate in found)}.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return sorted(found, key=lambda candidate: candidate.gpu.kind == Kind.SOFTWARE)
 
 
-def choose(renderers: list[str], wanted: str, local_rank: int = 0) -> int:
-    """The position that MINIGRAD_GPU asks for; without it, the hardware GPUs are dealt out by `local_rank`."""
-    if not wanted:
-        hardware = [name for name in renderers if not is_software(name)]
-        return local_rank % len(hardware) if hardware else 0
-    for position, name in enumerate(renderers):
-        if wanted == str(position) or (not wanted.isdecimal() and wanted.lower() in name.lower()):
-            return position
-    raise ValueError(f"MINIGRAD_GPU is {wanted!r}: give a number or part of a name from {dict(enumerate(renderers))}")
+def _is_past_the_last(failure: str) -> bool:
+    return any(sign in failure for sign in _NO_MORE_DEVICES)
+
+
+def _with_advice(failure: str) -> str:
+    advice = next((text for sign, text in _ADVICE.items() if sign in failure), "Update the GPU's driver.")
+    return f"({failure}). {advice}"

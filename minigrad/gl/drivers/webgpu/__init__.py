@@ -1,0 +1,1 @@
+"""WebGPU, through the `wgpu` package. Only `startup` is imported before that package is known to be there."""
