@@ -11,7 +11,6 @@ import minigrad as mg
 from minigrad.core.layout import Layout
 from minigrad.core.value import Value
 from minigrad.gl import executable as launcher
-from minigrad.ops.linalg import matmul_kernel as matmul
 from minigrad.tape.base import wrap
 
 # For a matrix of (rows, columns), each rounded up to fours: its strides, and what to add to its offset.
@@ -60,11 +59,9 @@ def test_operand_orders(left, right):
         assert_array_equal((among_nans(a, left) @ among_nans(b, right)).numpy(), a @ b)
 
 
-def test_each_tuning_has_its_kernel(tuning, monkeypatch):
-    files, read = [], matmul.shader_file
-    monkeypatch.setattr(matmul, "shader_file", lambda at, name, **more: files.append(name) or read(at, name, **more))
-    mg.ones(40, 40) @ mg.ones(40, 40)
-    assert files[-1] == {"software": "matmul_registers", "hardware": "matmul_shared"}[tuning]
+def test_each_tuning_has_its_kernel(tuning):
+    source = mg.gl.source(mg.matmul, mg.empty(40, 40), mg.empty(40, 40))
+    assert ("barrier();" in source) == (tuning == "hardware")
 
 
 def test_a_fused_product_reads_through_textures_on_software(tuning, monkeypatch):

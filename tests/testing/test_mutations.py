@@ -56,7 +56,7 @@ SLIPS = [
     ("add_rows", "j < head_stop; j++", "j < head_stop - 1; j++"),
     ("add_rows", "T sum = total[id];", "T sum = T(0);"),
     ("add_rows", "? neg64(term) : term", "? term : term"),
-    ("arg_extreme", "winner = entry;", "winner = i - start;"),
+    ("arg_extreme", "winner = entry;", "winner = i - chunk * CHUNK;"),
     ("cross_entropy", "(x[start + max(chosen, 0)] - top)", "x[start + max(chosen, 0)]"),
     ("cross_entropy", "if (row >= threads)", "if (row > threads)"),
     ("cross_entropy_grad", "at - start == chosen", "at == chosen"),

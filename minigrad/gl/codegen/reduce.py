@@ -16,7 +16,8 @@ from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, can_bind, 
 from minigrad.gl.codegen.split import Cut, narrow, split
 from minigrad.gl.codegen.text import TYPES, shader_file
 
-CHUNK = 256  # How many elements one invocation combines.
+CHUNK = 256  # How many elements one invocation combines, or on a GPU one team.
+ENOUGH_RESULTS = 2**16  # So many fill a GPU with one invocation each.
 
 
 class Formulas(NamedTuple):
@@ -109,9 +110,14 @@ class ReductionKernel(Fusible):
         size = outer * chunks * inner
 
         in_fours = gl.target.pack and x.dtype == float32
-        four_columns = in_fours and inner % 4 == 0 and is_aligned(x)
+        members, across = _team(gl, min(depth, self.chunk), inner, size)
+        four_columns = in_fours and inner % 4 == 0 and is_aligned(x) and members == 1
         chain = Chain(gl, epilogue.calls, epilogue.outputs, size, four_columns, given=out.data)
-        if in_fours and inner == 1:
+        threads = size // chain.lanes
+        if members > 1:
+            main = shader_file(__file__, "reduce_teams", CHUNK=self.chunk, T=TYPES[x.dtype])
+            threads = ceil_div(size, across) * across * members
+        elif in_fours and inner == 1:
             main = shader_file(__file__, "reduce_rows", CHUNK=self.chunk)
         else:
             kind = "vec4" if chain.lanes == 4 else TYPES[x.dtype]
@@ -123,16 +129,31 @@ class ReductionKernel(Fusible):
             "depth": depth,
             "chunks": chunks,
             "inner": inner,
+            "members": members,
+            "across": across,
             "count": stage.total_count,
             "is_first": stage.is_first,
             "is_last": stage.is_last,
         }
         source = f"{self.functions(x.dtype, gl.op.name)}\n{chain.source}{main}"
-        gl.launch(source, size // chain.lanes, chain.bindings | bindings, work=min(depth, self.chunk))
+        gl.launch(source, threads, chain.bindings | bindings, work=min(depth, self.chunk) // members)
 
     def _chunks(self, depth: int) -> int:
         """How many chunks cover `depth` elements. No elements make one chunk, whose total is the identity."""
         return max(ceil_div(depth, self.chunk), 1)
+
+
+def _team(gl: Schedule, length: int, inner: int, results: int) -> tuple[int, int]:
+    """How many invocations share a chunk, and how many columns lie side by side among them. See reduce_teams.glsl."""
+    has_enough_columns = inner >= 32 and (length <= 32 or results >= ENOUGH_RESULTS)
+    if gl.target.software_tuning or length <= 8 or has_enough_columns:
+        return 1, 1
+    across = min(_power_of_two_from(inner), 32)
+    return min(_power_of_two_from(ceil_div(length, 8)), 256 // across), across
+
+
+def _power_of_two_from(number: int) -> int:
+    return 1 << (number - 1).bit_length()
 
 
 def _runs(shape: Shape, dims: tuple[int, ...]) -> tuple[list[int], list[int]]:

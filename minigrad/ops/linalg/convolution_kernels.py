@@ -17,9 +17,9 @@ from minigrad.gl.codegen.fusion import schedule_calls, schedule_epilogue
 from minigrad.gl.codegen.schedule import Epilogue, Schedule, copy
 from minigrad.gl.codegen.split import narrow
 from minigrad.gl.codegen.text import shader_file
-from minigrad.ops.linalg.matmul_kernel import MAX_DEPTH, slice_of_long_sum
 from minigrad.ops.linalg.patches import Windows
 from minigrad.ops.linalg.pieces import WindowKernel
+from minigrad.ops.linalg.tiling import MAX_DEPTH, slice_of_long_sum
 
 WIDEST_KERNEL = 7
 LONGEST_STRIDE = 2
@@ -103,7 +103,7 @@ def _launch_directly(gl: Schedule, x: Value, filters: Value, windows: Windows, o
     rows, columns = windows.places
     largest_tile = 16 if gl.target.software_tuning else 8  # A GPU would run out of registers.
     quads = ceil_div(outputs, 4 * ceil_div(outputs, largest_tile))
-    runs = 1 if columns <= 4 else 2
+    runs = 2 if columns > 4 and gl.target.software_tuning else 1
     tiles = ceil_div(outputs, 4 * quads), ceil_div(columns, 4 * runs)
 
     # The outputs go last, to be loaded in fours. What fills up the last tile reaches no result.
@@ -172,22 +172,29 @@ def _weight_grad(gl: Schedule, call: Call, epilogue: Epilogue) -> None:
     _then(gl, "sum", [parts], {"dim": (0,)}, call.out, epilogue)
 
 
+def _places_in_a_slice(gl: Schedule, out: Value) -> int:
+    return slice_of_long_sum(out.size) // (1 if gl.target.software_tuning else 8)
+
+
 def _weight_grad_of_slices(gl: Schedule, x: Value, dy: Value, out: Value, windows: Windows, groups: int) -> Value:
     """The gradient from each slice of the places."""
     batch, (rows, columns) = x.shape[0], windows.places
     outputs, channels = out.shape[0] // groups, out.shape[1]
-    depth = slice_of_long_sum(out.size)
-    slice_size = max(depth // columns, 1), min(columns, depth)
+    depth = _places_in_a_slice(gl, out)
+    # On a GPU a slice is a narrow strip, and neighbouring invocations take neighbouring strips.
+    width = min(columns, depth if gl.target.software_tuning else max(ceil_div(depth, batch * rows), 4))
+    slice_size = max(depth // width, 1), width
     slices = ceil_div(batch * rows, slice_size[0]), ceil_div(columns, slice_size[1])
     result = gl.new((math.prod(slices), *out.shape), out.dtype)
 
     lines = channels * windows.kernel[0]
-    sums_per_output = 18 if gl.target.software_tuning else 9
-    tile = 1 if outputs == 1 else 8, min(lines, sums_per_output // windows.kernel[1])
+    most_outputs, sums_per_output = (8, 18) if gl.target.software_tuning else (4, 9)
+    tile = 1 if outputs == 1 else most_outputs, min(lines, sums_per_output // windows.kernel[1])
     tiles = ceil_div(outputs, tile[0]), ceil_div(lines, tile[1])
     text = shader_file(__file__, "convolve_weight_grad", **_macros(gl, windows), OUTPUTS=tile[0], LINES=tile[1])
     sizes = {"batch": batch, "groups": groups, "channels": channels, "outputs": outputs, "tiles": tiles}
     sizes |= {"slice_size": slice_size, "slices_across": slices[1], **_geometry(windows)}
+    sizes["interleaved"] = 1 if gl.target.software_tuning else slices[1]
     bindings = sizes | {"x": gl.contiguous(x), "dy": gl.contiguous(dy), "result": result}
     gl.launch(text, math.prod(slices) * groups * math.prod(tiles), bindings, work=16 * math.prod(slice_size))
     return result
@@ -212,8 +219,12 @@ def _room_to_transpose(gl: Schedule, call: Call) -> int:
 def _room_for_weight_grad(gl: Schedule, call: Call) -> int:
     x, dy = call.inputs
     is_direct = _finds_weight_grad_directly(gl, call)
-    # A whole gradient is stored for each slice, which is at least half full, or else for each image.
-    places = slice_of_long_sum(call.out.size) // 2 if is_direct else math.prod(dy.shape[2:])
+    # A whole gradient is stored for each slice, which is at least half or a quarter full, or else for each image.
+    places = (
+        _places_in_a_slice(gl, call.out) // (2 if gl.target.software_tuning else 4)
+        if is_direct
+        else math.prod(dy.shape[2:])
+    )
     return max(_room(call, x, dy, is_direct), ceil_div(call.out.size, places))
 
 

@@ -8,7 +8,7 @@ writeonly buffer Result { float result[]; };  // (slices, groups, outputs, lines
 uniform int threads, batch, groups, channels, outputs;  // Channels and outputs are those of one group.
 uniform ivec2 tiles;  // How many there are along the outputs, and along the lines.
 uniform ivec2 slice_size;  // In rows, which run on through the batch, and in columns.
-uniform int slices_across;
+uniform int slices_across, interleaved;  // So many slices in a row go to neighbouring invocations.
 uniform ivec2 image, places, kernel, stride, padding, dilation;
 
 float sums[OUTPUTS * LINES * TAPS];
@@ -28,8 +28,10 @@ void slide(int column) {
 void main() {
     int id = int(gl_GlobalInvocationID.x);
     if (id >= threads) return;
-    int lines = channels * kernel.x, first_line = id % tiles.y * LINES, first_output = id / tiles.y % tiles.x * OUTPUTS;
-    int group_id = id / (tiles.x * tiles.y), group = group_id % groups, slice = group_id / groups;
+    int task = id / interleaved, lines = channels * kernel.x;
+    int first_line = task % tiles.y * LINES, first_output = task / tiles.y % tiles.x * OUTPUTS;
+    int group = task / (tiles.x * tiles.y) % groups;
+    int slice = task / (tiles.x * tiles.y * groups) * interleaved + id % interleaved;
     ivec2 first = ivec2(slice / slices_across, slice % slices_across) * slice_size;
     ivec2 stop = min(first + slice_size, ivec2(batch * places.x, places.y));
 
@@ -65,7 +67,7 @@ void main() {
 
     // The outer loop shifts the sums along, so that its body is compiled once.
     for (int o = first_output; o < min(first_output + OUTPUTS, outputs); o++) {
-        int at = ((group_id * outputs + o) * lines + first_line) * TAPS;
+        int at = (((slice * groups + group) * outputs + o) * lines + first_line) * TAPS;
         for (int i = 0; i < LINES * TAPS; i++) {
             if (first_line + i / TAPS < lines) result[at + i] = sums[i];
         }

@@ -1,13 +1,13 @@
 """The GL kernels of `matmul` and `linear`, which products.py declares.
 
 A product is split if it is too large to bind, sliced if its depth is long, and then launched. matmul.glsl finds and
-loads tiles. matmul_registers.glsl sums them for software drivers, and matmul_shared.glsl for GPUs.
+loads tiles. tiling.py chooses the shader that sums them.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from minigrad.core.layout import Layout, Shape, ceil_div
 from minigrad.core.op import Call
@@ -20,20 +20,7 @@ from minigrad.gl.codegen.products import linear_steps, operands, transposed
 from minigrad.gl.codegen.schedule import Epilogue, Fusible, Schedule, copy, window
 from minigrad.gl.codegen.split import Cut, split
 from minigrad.gl.codegen.text import shader_file
-
-MAX_DEPTH = 4096  # A longer inner dimension is cut into slices, whose products are then summed.
-
-
-class Tiling(NamedTuple):
-    """A shader that sums square tiles of the result."""
-
-    shader: str
-    side: int
-    threads: int  # For each tile.
-
-
-IN_REGISTERS = Tiling("matmul_registers", side=8, threads=1)
-IN_SHARED_MEMORY = Tiling("matmul_shared", side=128, threads=256)
+from minigrad.ops.linalg.tiling import IN_SOFTWARE, TINY, Tiling, slice_depth_for, tiling_for
 
 
 class MatmulKernel(Fusible):
@@ -43,7 +30,7 @@ class MatmulKernel(Fusible):
         """Add the launches for a product of (..., rows, depth) and (..., depth, columns)."""
         out = call.out
         a, b = [Value(x.data, x.layout.expand(out.shape[:-2] + x.shape[-2:])) for x in operands(call)]
-        slice_depth = _slice_depth(a.shape[-1], out.size)
+        slice_depth = slice_depth_for(gl.target, out.shape, a.shape[-1])
         slices = Value(Data((_slice_count(a, slice_depth), *out.shape), out.dtype, "gl"))
         batch = range(len(out.shape) - 2)
         parts = split(
@@ -73,15 +60,6 @@ class LinearKernel(Fusible):
         schedule_calls(gl, [*linear_steps(call), *epilogue.calls], epilogue.outputs)
 
 
-def slice_of_long_sum(result_size: int) -> int:
-    """How many terms a slice has. A small result needs many slices to keep a GPU busy. A large one has no room."""
-    return MAX_DEPTH // 8 if result_size <= 2**14 else MAX_DEPTH
-
-
-def _slice_depth(depth: int, result_size: int) -> int:
-    return slice_of_long_sum(result_size) if depth > MAX_DEPTH else MAX_DEPTH
-
-
 def _slice_count(a: Value, slice_depth: int) -> int:
     return max(ceil_div(a.shape[-1], slice_depth), 1)
 
@@ -107,19 +85,20 @@ def _launch(gl: Schedule, a: Value, b: Value, out: Value, epilogue: Epilogue, sl
     a = window(gl, _with_batches(gl, a, batches))
     b = transposed(window(gl, _with_batches(gl, b, batches)))
 
-    # A narrow result would leave most of a large tile empty.
-    tiling = IN_REGISTERS if gl.target.software_tuning or columns < 32 else IN_SHARED_MEMORY
-    tiles = (*batches, ceil_div(rows, tiling.side), ceil_div(columns, tiling.side))
-    threads = _slice_count(a, slice_depth) * math.prod(tiles) * tiling.threads
+    shape = (*batches, rows, columns)
+    tiling = tiling_for(gl.target, shape)
+    tiles = (*batches, *tiling.counts(shape))
+    threads = _slice_count(a, slice_depth) * tiling.threads_for(shape)
 
     packed = gl.target.pack and columns % 4 == 0
     chain = Chain(gl, epilogue.calls, epilogue.outputs, out.size, packed, given=out.data)
-    common = shader_file(__file__, "matmul", **_operand_macros("A", a), **_operand_macros("B", b), LANES=chain.lanes)
-    source = chain.source + common + shader_file(__file__, tiling.shader)
+    macros = _operand_macros("A", a, tiling) | _operand_macros("B", b, tiling)
+    common = shader_file(__file__, "matmul", **macros, LANES=chain.lanes)
+    source = chain.source + common + tiling.source()
 
     sizes = {"rows": rows, "columns": columns, "depth": depth, "slice_depth": slice_depth, "tiles": tiles}
     bindings = chain.bindings | sizes | _operand_bindings("a", a) | _operand_bindings("b", b)
-    gl.launch(source, threads, bindings, work=8 * min(depth, slice_depth))
+    gl.launch(source, threads, bindings, work=(8 if tiling is IN_SOFTWARE else 2) * min(depth, slice_depth))
 
 
 def _with_batches(gl: Schedule, x: Value, batches: Shape) -> Value:
@@ -132,8 +111,8 @@ def _with_batches(gl: Schedule, x: Value, batches: Shape) -> Value:
     return Value(shaped.data, Layout(shaped.shape, (*batch_strides, *matrix_strides), shaped.layout.offset))
 
 
-def _operand_macros(name: str, x: Value) -> dict[str, str]:
-    order = _load_order(x)
+def _operand_macros(name: str, x: Value, tiling: Tiling) -> dict[str, str]:
+    order = "SCATTERED" if tiling is TINY else _load_order(x)
     return {f"{name}_ORDER": order, f"{name}_TYPE": "float" if order == "SCATTERED" else "vec4"}
 
 

@@ -104,12 +104,13 @@ def _by_planes(gl: Schedule, out: Value, x: Value, launch: Callable[[Value, Valu
 
 def _launch_unfold(gl: Schedule, out: Value, x: Value, *, windows: Windows, fill: float) -> None:
     row_length = windows.places[1]
-    pieces = ceil_div(row_length, CHUNK)
+    run = CHUNK if gl.target.software_tuning else 1  # On a GPU, neighbours should write neighbouring words.
+    pieces = ceil_div(row_length, run)
 
     def launch(patches: Value, images: Value) -> None:
         bindings = {"x": images, "result": patches, "fill": fill, "pieces": pieces, **windows._asdict()}
         threads = patches.size // row_length * pieces
-        gl.launch(shader_file(__file__, "unfold", CHUNK=CHUNK), threads, bindings, work=min(row_length, CHUNK))
+        gl.launch(shader_file(__file__, "unfold", CHUNK=run), threads, bindings, work=min(row_length, run))
 
     _by_planes(gl, out, x, launch)
 

@@ -1,5 +1,5 @@
 // From images (planes, height, width) to patches (planes, taps, places). Pairs are (vertical, horizontal).
-// Each invocation copies one tap along one row of places.
+// Each invocation copies one tap for CHUNK places of a row.
 layout(local_size_x = 64) in;
 
 readonly buffer X { float x[]; };

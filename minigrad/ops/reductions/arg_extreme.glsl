@@ -8,22 +8,30 @@ writeonly buffer Result { uvec2 result[]; };
 uniform int threads, depth, inner, count, chunks;
 uniform bool largest;
 
+bool beats(T a, T b) {
+    if (is_missing(b)) return false;
+    return is_missing(a) || (largest ? sorts_before(b, a) : sorts_before(a, b));
+}
+
 void main() {
     int id = int(gl_GlobalInvocationID.x);
     if (id >= threads) return;
-    int outer = id / inner / chunks, column = id % inner, start = id / inner % chunks * CHUNK;
+    int outer = id / inner / chunks, column = id % inner, chunk = id / inner % chunks;
 
     int winner = -1;
     T best = T(0);
-    for (int i = start; i < min(start + CHUNK, count); i++) {
+#if INTERLEAVED
+    for (int i = chunk; i < count; i += chunks) {
+#else
+    for (int i = chunk * CHUNK; i < min((chunk + 1) * CHUNK, count); i++) {
+#endif
 #if IS_FIRST
         int entry = i;
 #else
         int entry = int(candidates[(outer * count + i) * inner + column].x);
 #endif
         T next = x[(outer * depth + entry) * inner + column];
-        bool better = is_missing(next) || (largest ? sorts_before(best, next) : sorts_before(next, best));
-        if (winner < 0 || (better && !is_missing(best))) {
+        if (winner < 0 || beats(next, best) || (entry < winner && !beats(best, next))) {
             winner = entry;
             best = next;
         }

@@ -50,13 +50,16 @@ def _find_extremes(gl: Schedule, out: Value, x: Value, largest: bool) -> None:
     outer, depth, inner = x.shape
     candidates = x  # The first pass reads no candidates, but the shader's buffer needs something bound to it.
     count = depth
+    # A GPU wants more invocations, whose chunks are interleaved so that neighbours read neighbouring words.
+    chunk, are_interleaved = (CHUNK, False) if gl.target.software_tuning else (32, True)
     while candidates is not out:
-        chunks = ceil_div(count, CHUNK)
+        chunks = ceil_div(count, chunk)
         result = out if chunks == 1 else gl.new((outer, chunks, inner), int64)
-        source = shader_file(__file__, "arg_extreme", T=TYPES[x.dtype], CHUNK=CHUNK, IS_FIRST=int(candidates is x))
+        macros = {"CHUNK": chunk, "INTERLEAVED": int(are_interleaved), "IS_FIRST": int(candidates is x)}
+        source = shader_file(__file__, "arg_extreme", T=TYPES[x.dtype], **macros)
         buffers = {"x": x, "candidates": candidates, "result": result}
         uniforms = {"depth": depth, "inner": inner, "count": count, "chunks": chunks, "largest": largest}
-        gl.launch(source, result.size, {**buffers, **uniforms}, work=CHUNK)
+        gl.launch(source, result.size, {**buffers, **uniforms}, work=chunk)
         candidates = result
         count = chunks
 

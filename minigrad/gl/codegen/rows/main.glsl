@@ -3,6 +3,6 @@ uniform int threads;
 
 void main() {
     int id = int(gl_GlobalInvocationID.x);
-    // A team is a whole workgroup, so all of its members reach every barrier.
-    if (TEAM > 1 || id < threads) compute(id / TEAM, id % TEAM);
+    // A whole workgroup must reach every barrier. So a team that has no row computes the last one again.
+    if (TEAM > 1 || id < threads) compute(min(id, threads - 1) / TEAM, id % TEAM);
 }

@@ -1,14 +1,15 @@
-shared T TOTALS[TEAM];
+shared T TOTALS[GROUP_SIZE];
 
 // The total of the whole team, from that of each member.
 T POOLED(T own, int member) {
-    TOTALS[member] = own;
+    int at = int(gl_LocalInvocationID.x);
+    TOTALS[at] = own;
     for (int others = TEAM / 2; others > 0; others /= 2) {
         memoryBarrierShared();
         barrier();
-        if (member < others) TOTALS[member] = COMBINE(TOTALS[member], TOTALS[member + others]);
+        if (member < others) TOTALS[at] = COMBINE(TOTALS[at], TOTALS[at + others]);
     }
     memoryBarrierShared();
     barrier();
-    return TOTALS[0];
+    return TOTALS[at - member];
 }

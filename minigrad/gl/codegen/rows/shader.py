@@ -1,6 +1,6 @@
 """The terms of an invocation as a compute shader: statements for the row, with a loop wherever one is needed.
 
-A long row is shared by a team, which is one workgroup. Its members take turns along the row, then pool their totals.
+A long row is shared by a team, within one workgroup. Its members take turns along the row, then pool their totals.
 """
 
 from __future__ import annotations
@@ -96,14 +96,14 @@ class RowShader:
         if self._target.software_tuning:  # There a barrier is slow, and a few dozen rows fill all cores.
             is_enough = longest <= 1024 or self._invocation.rows.count >= 32
         else:  # A GPU wants neighbouring invocations to read neighbouring elements.
-            is_enough = longest <= 64 or (longest <= 1024 and self._invocation.rows.after != ())
+            is_enough = longest <= 16 or (longest <= 1024 and self._invocation.rows.after != ())
         if is_enough and total_length <= MAX_PASSES * self._lanes:
             return 1
-        return 64 if longest <= 4096 else 256
+        return 16 if longest <= 128 else 64 if longest <= 4096 else 256
 
     def _group_size(self) -> int:
         if self._team > 1:
-            return self._team
+            return max(self._team, 64)
         # Starting a workgroup takes time, but long rows may be few, and must still be spread over all cores.
         return 256 if self._longest <= 4 else 32
 
@@ -234,7 +234,7 @@ class RowShader:
     def _pooled(self, name: str, total: Total) -> str:
         """The statement that gives every member of the team the total of all."""
         names = {"POOLED": f"{name}_pooled", "TOTALS": f"{name}_totals", "COMBINE": f"{total.expression}_combine"}
-        names |= {"T": total.kind, "TEAM": str(self._team)}
+        names |= {"T": total.kind, "TEAM": str(self._team), "GROUP_SIZE": str(self._group_size())}
         self._loop_functions.append(rename(tokenize(shader_file(__file__, "pooled")), names).text())
         return f"{name} = {name}_pooled({name}, member);"
 
