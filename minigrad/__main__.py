@@ -1,4 +1,4 @@
-"""`python -m minigrad`: describe the driver, check every op on it, or list the ops."""
+"""`python -m minigrad`: describe the driver, check every op on it, write a report of it, or list the ops."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ import textwrap
 
 import minigrad as mg
 from minigrad import plugins
+from minigrad.gl.drivers.current import driver
+from minigrad.testing import speed
 from minigrad.testing.cases import NoExamplesError
+from minigrad.testing.trials import run_trials
 
 
 def describe() -> int:
@@ -31,12 +34,14 @@ def describe() -> int:
     return 0
 
 
-def check(names: list[str], show_coverage: bool = False) -> int:
-    """Run `check_op` on some ops, or on all that it has inputs for."""
+def check(names: list[str], show_coverage: bool = False, is_quiet: bool = False) -> int:
+    """Run `check_op` and the larger trials on some ops, or on all that there are inputs for."""
     passed, failed = [], []
     for name in names or mg.list_ops():
         try:
             checked = mg.testing.check_op(name)
+            for tuning in _tunings():
+                run_trials(name, tuning)
         except Exception as error:
             if isinstance(error, NoExamplesError) and not names:
                 print(f"skip  {name}: it declares no examples")
@@ -45,11 +50,36 @@ def check(names: list[str], show_coverage: bool = False) -> int:
                 print(f"FAIL  {name}: {type(error).__name__}: {error}", flush=True)
             continue
         passed.append(name)
-        print(f"ok    {name} (derivatives checked: {checked})", flush=True)
+        if not is_quiet:
+            print(f"ok    {name} (derivatives checked: {checked})", flush=True)
         if show_coverage:
             print(textwrap.indent(checked.coverage, " " * 6))
     print(f"{len(passed)} ops passed, {len(failed)} failed", *failed)
     return 1 if failed else 0
+
+
+def _tunings() -> list[str]:
+    """The kernels for a GPU are tried on any driver, and those for software only where they are in use."""
+    if mg.get_default_device() != "gl":
+        return []
+    return ["hardware", "software"] if driver().software_tuning else ["hardware"]
+
+
+def report(seconds: float = 60) -> int:
+    """Print the driver, any ops that fail on it, and its speed."""
+    print("This takes a few minutes. Paste all that follows into an issue.\n", file=sys.stderr, flush=True)
+    print("```text")
+    status = describe()
+    if status == 0:
+        print(flush=True)
+        status = check([], is_quiet=True)
+        if mg.get_default_device() == "gl":
+            print()
+            for line in speed.table(seconds):
+                print(line, flush=True)
+                status |= speed.WRONG in line
+    print("```")
+    return status
 
 
 def reference() -> int:
@@ -75,10 +105,13 @@ def main() -> int:
     check_parser = commands.add_parser("check", help="test every op on this driver")
     check_parser.add_argument("ops", nargs="*", help="only these")
     check_parser.add_argument("--coverage", action="store_true", help="say what was tried for each op")
+    commands.add_parser("report", help="the driver, the check and a one-minute benchmark, to paste into an issue")
     commands.add_parser("ops", help="list the ops, as Markdown")
     args = parser.parse_args()
     if args.command == "ops":
         return reference()
+    if args.command == "report":
+        return report()
     status = describe()
     if status == 0 and args.command == "check":
         return check(args.ops, args.coverage)

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import pickle
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -12,7 +13,9 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.__main__ import report
 from minigrad.core.dispatch import hooks
+from minigrad.testing import speed
 
 
 def test_the_source_of_an_op_packed_and_scalar(gl_calls):
@@ -197,9 +200,24 @@ def minigrad(*args):
 
 
 def test_the_command_describes_and_checks_the_driver():
-    done = minigrad("check", "elu", "matmul")
+    done = minigrad("check", "elu", "cumsum")
     assert done.returncode == 0
     for expected in mg.gl.info()["renderer"], "software: ", "max block bytes: ", "2 ops passed, 0 failed":
         assert expected in done.stdout
     assert "alpha: 1, 0.75, 2" in minigrad("check", "elu", "--coverage").stdout
     assert minigrad("check", "no_such_op").returncode == 1
+
+
+@pytest.mark.shaders
+def test_a_report_has_the_driver_the_check_and_the_speed(monkeypatch, capsys):
+    monkeypatch.setattr(mg, "list_ops", lambda: ["elu"])
+    monkeypatch.setattr(speed, "WORKLOADS", {name: speed.WORKLOADS[name] for name in ["MLP step, compiled"]})
+    assert report(seconds=0.01) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert (lines[0], lines[-1]) == ("```text", "```")
+    assert {f"renderer: {mg.gl.info()['renderer']}", "1 ops passed, 0 failed"} <= set(lines)
+    assert re.fullmatch(r"MLP step, compiled( +\d+\.\d+){3}", lines[-2])
+
+    speed.WORKLOADS["wrong"] = lambda: lambda: mg.tensor(float(mg.get_default_device() == "gl"))
+    assert report(seconds=0.01) == 1
+    assert "gl and cpu give different results" in capsys.readouterr().out
