@@ -52,9 +52,9 @@ class Batch(Generic[Task]):
         self._spoiled.pop(buffer, None)
 
     def submit(self) -> None:
-        """Hand over all that waits."""
+        """Hand over all that waits. Its ops have returned, so a Ctrl-C must not stop any of them."""
         if self._tasks:
-            _without_interruption(self._submit)
+            without_interruption(self._submit)
 
     def _submit(self) -> None:
         tasks, written = self._tasks, self._written
@@ -72,8 +72,8 @@ class Batch(Generic[Task]):
             raise RuntimeError(f"this tensor was never computed ({self._spoiled[buffer]}): compute it again")
 
 
-def _without_interruption(work: Callable[[], None]) -> None:
-    """Hold a Ctrl-C back until `work` is done. The ops in a batch have returned, so all of them must run."""
+def without_interruption(work: Callable[[], None]) -> None:
+    """Hold a Ctrl-C back until `work` is done."""
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
         work()

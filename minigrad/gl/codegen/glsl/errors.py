@@ -20,11 +20,7 @@ class ShaderError(RuntimeError):
     def explain(self, op: str, written: Iterable[str]) -> RuntimeError:
         """The error for the user, with each faulty line as it was `written`, before any renaming."""
         own = [line.strip() for text in written for line in plain_lines(text).split("\n") if line.strip()]
-        shown = [_most_like(line, own) for line in self.lines] or own
+        matches = [match for line in self.lines for match in difflib.get_close_matches(line, own, n=1, cutoff=0.3)]
+        shown = matches or self.lines or own
         listed = "".join(f"\n    {line}" for line in dict.fromkeys(shown))
         return RuntimeError(f"{op}: its GLSL does not compile:{listed}\n{self.reason}")
-
-
-def _most_like(line: str, candidates: list[str]) -> str:
-    matches = difflib.get_close_matches(line, candidates, n=1, cutoff=0.3)
-    return matches[0] if matches else line

@@ -10,7 +10,7 @@ from minigrad.gl.codegen.glsl.packing import packing
 from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.glsl.types import Type
 from minigrad.gl.codegen.wgsl import syntax
-from minigrad.gl.codegen.wgsl.built_ins import ATOMICS, written_in_glsl
+from minigrad.gl.codegen.wgsl.built_ins import ATOMICS, takes_as_they_are, written_in_glsl
 from minigrad.gl.codegen.wgsl.expressions import MEMORY_BARRIERS, Expressions
 from minigrad.gl.codegen.wgsl.operators import can_convert, cast
 from minigrad.gl.codegen.wgsl.statements import Statements, blaming
@@ -90,8 +90,10 @@ class Module:
         layout = self._unit.layout
         sizes = [layout.get(f"local_size_{axis}", syntax.Literal("1")) for axis in "xyz"]
         size, *others = map(self._entry.required_constant, sizes)
-        if "local_size_x" not in layout or others != [1, 1] or size < 1:
-            raise UntranslatableError("Workgroups have one dimension: declare only `layout(local_size_x = ...) in;`")
+        if not any(name.startswith("local_size") for name in layout) or others != [1, 1] or size < 1:
+            error = UntranslatableError("Workgroups have one dimension: declare only `layout(local_size_x = ...) in;`")
+            error.position = self._unit.size_position
+            raise error
         lanes = [self._entry.literal(UINT, number) for number in (size, 1, 1)]
         self._variables |= {f"gl_WorkGroupSize.{axis}": lane for axis, lane in zip("xyz", lanes, strict=True)}
         self._variables["gl_WorkGroupSize"] = self._private("gl_WorkGroupSize", self._entry.assemble(_UVEC3, lanes))
@@ -217,6 +219,9 @@ class Module:
         """The overload that takes these arguments, if one is written in GLSL."""
         for functions in self._unit.functions, written_in_glsl():
             if function := self._choose(functions.get(name, []), arguments):
+                is_exact = [kind for kind, _ in self._parameters(function)] == arguments
+                if not is_exact and takes_as_they_are(name, arguments):
+                    return None
                 if function not in self._callees:
                     self._callees[function] = None
                     self._callees[function] = self._translate(function)

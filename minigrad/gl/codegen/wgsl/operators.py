@@ -184,9 +184,12 @@ def _words(number: int) -> list[str]:
 
 
 def _hidden(out: Writer, x: Term) -> Term:
-    """WGSL has no `precise`. But a compiler cannot rearrange a sum whose bits it has lost track of."""
+    """WGSL has no `precise`. But a compiler cannot rearrange a sum whose bits it has lost track of.
+
+    The zero is added, because two exclusive ors would cancel.
+    """
     bits = spelled(x.type, "u32")
-    return out.let(x.type, f"bitcast<{spelled(x.type)}>(bitcast<{bits}>({x.text}) ^ {bits}({ZERO}))")
+    return out.let(x.type, f"bitcast<{spelled(x.type)}>(bitcast<{bits}>({x.text}) + {bits}({ZERO}))")
 
 
 def _equal(out: Writer, a: Term, b: Term) -> Term:

@@ -108,6 +108,8 @@ class _Parser:
             name = self._name()
             if name in ("row_major", "offset"):
                 raise self._error(f"WebGPU has no layout({name}): leave it out")
+            if name.startswith("local_size"):
+                self.unit.size_position = self._position
             if self._accept("="):
                 self.unit.layout[name] = self._assignment()
             self._accept(",")

@@ -214,6 +214,7 @@ class Unit:
     functions: dict[str, list[Function]] = field(default_factory=dict)
     structs: dict[str, list[Variable]] = field(default_factory=dict)
     layout: dict[str, Node] = field(default_factory=dict)  # The qualifiers that have a value, such as local_size_x.
+    size_position: int | None = None  # Where the workgroup's size was last mentioned.
 
 
 def root_of(target: Node) -> str:

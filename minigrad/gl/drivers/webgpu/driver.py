@@ -14,7 +14,7 @@ import wgpu
 from minigrad.core.dtypes import Array
 from minigrad.gl.codegen.glsl.shader import GROUPS, START
 from minigrad.gl.codegen.limits import MAX_BLOCKS, MAX_BYTES, Limits
-from minigrad.gl.drivers.batch import MAX_WAITING_UPLOAD, Batch
+from minigrad.gl.drivers.batch import MAX_WAITING_UPLOAD, Batch, without_interruption
 from minigrad.gl.drivers.interface import STAGING_BYTES, Buffer, Dispatch, DispatchPlan, Driver, Lease, Program, Result
 from minigrad.gl.drivers.webgpu.commands import SHARED_BYTES, Commands
 from minigrad.gl.drivers.webgpu.program import WebGpuProgram
@@ -84,9 +84,12 @@ class WebGpuDriver(Driver):
         return result, time.perf_counter() - start
 
     def download(self, source: Any, offset: int, target: Array) -> None:
-        """Submit what waits, and fill at most STAGING_BYTES."""
+        """Submit what waits, and fill at most STAGING_BYTES. wgpu's finalisers would swallow a Ctrl-C."""
+        without_interruption(lambda: self._download(source, offset, target))
+
+    def _download(self, source: Any, offset: int, target: Array) -> None:
         staging = self._staging
-        if staging.map_state != "unmapped":  # A Ctrl-C came in the middle of the last read.
+        if staging.map_state != "unmapped":  # The last read was cut short.
             self._staging = staging = self.device.create_buffer(size=staging.size, usage=staging.usage)
         self.batch.add(lambda commands: commands.copy(source, offset, staging, target.size), (), ())
         self.batch.submit()

@@ -13,7 +13,7 @@ void main() {
     memoryBarrierShared();
     barrier();
     vec4 product = mat4(lines[0], lines[1], lines[2], lines[3]) * lines[id];
-    for (int lane = 0; lane < 4; lane++) result[12 + 4 * id + lane] = product[lane];
+    for (int lane = 0; lane < 4; lane++) result[14 + 4 * id + lane] = product[lane];
     if (id > 0) return;
 
     float zero = x[0], one = x[1], nan = zero / zero;
@@ -32,4 +32,9 @@ void main() {
     result[9] = float(mul64(large, float_to_int64(x[2])).y);
     result[10] = int64_to_float(divide64(neg64(large), uvec2(0u, 1u)).xy);
     result[11] = float(less64(neg64(large), large));
+
+    precise float big = x[2] * 16777216.0, lost = one - ((big + one) - big);
+    precise float infinite = x[3] * x[2], gap = infinite - infinite;
+    result[12] = lost;
+    result[13] = float(is_nan(gap));
 }

@@ -16,6 +16,7 @@ ANSWERS = {
     "NaN": [1, 1, 0, np.inf],
     "division": [1, 1, -np.inf, 7],
     "int64": [_LARGE >> 32, _LARGE * 41 >> 32, -_LARGE // 2**32, 1],
+    "precise sums": [1, 1],
     "matmul": (_MATRIX @ _MATRIX).ravel().tolist(),
 }
 

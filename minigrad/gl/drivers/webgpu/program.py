@@ -9,14 +9,13 @@ import wgpu
 
 from minigrad.core.layout import ceil_div
 from minigrad.gl.codegen.glsl.errors import ShaderError
-from minigrad.gl.codegen.glsl.shader import GROUPS, START, parse
-from minigrad.gl.codegen.wgsl import translate
+from minigrad.gl.codegen.glsl.shader import GROUPS, START
+from minigrad.gl.codegen.wgsl import read, translate
 from minigrad.gl.codegen.wgsl.module import Module
 from minigrad.gl.drivers.interface import Program, Uniform
 
 MAX_UNIFORM_BYTES = 2**14  # Every adapter can bind this many.
 
-_GLSL_VERSION = 460
 _LETTERS = {"float": "f", "int": "i", "uint": "I", "bool": "i"}
 
 
@@ -32,7 +31,7 @@ class WebGpuProgram(Program):
 
     def __init__(self, device: Any, source: str) -> None:
         self._device = device
-        self.shader = parse(source, _GLSL_VERSION, lambda macro: None)
+        self.shader = read(source)
         self.module = module = translate(self.shader)
         self.group_size = module.group_size
         self.uniform_bytes = 16 * ceil_div(module.words, 4)
