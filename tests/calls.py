@@ -28,8 +28,8 @@ class Calls:
 
             monkeypatch.setattr(owner, method, counted)
 
-        for entry in _entry_points():
-            count(*entry)
+        for counter, (owner, method) in entry_points().items():
+            count(owner, method, counter)
 
     def __getattr__(self, name):
         submit()
@@ -40,15 +40,27 @@ class Calls:
         self.counts[name] = value
 
 
-def _entry_points():
+def entry_points():
+    """The method that does each kind of call, as an owner and a name."""
     if DRIVER == "opengl":
-        yield moderngl.ComputeShader, "run", "dispatches"
-        yield moderngl.Context, "compute_shader", "compilations"
-        yield moderngl.Buffer, "read", "downloads"
-        yield moderngl.Buffer, "read_into", "downloads"
-    else:
-        from wgpu.backends import wgpu_native as wgpu
+        return {
+            "dispatches": (moderngl.ComputeShader, "run"),
+            "compilations": (moderngl.Context, "compute_shader"),
+            "downloads": (moderngl.Buffer, "read_into"),
+        }
+    from wgpu.backends import wgpu_native as wgpu
 
-        yield wgpu.GPUComputePassEncoder, "dispatch_workgroups", "dispatches"
-        yield wgpu.GPUDevice, "create_compute_pipeline", "compilations"
-        yield wgpu.GPUBuffer, "read_mapped", "downloads"
+    return {
+        "dispatches": (wgpu.GPUComputePassEncoder, "dispatch_workgroups"),
+        "compilations": (wgpu.GPUDevice, "create_compute_pipeline"),
+        "downloads": (wgpu.GPUBuffer, "read_mapped"),
+    }
+
+
+def note_dispatches(monkeypatch, run=True):
+    """A list that gets the number of workgroups in each dispatch. Without `run`, nothing is computed."""
+    submit()
+    groups, (owner, method) = [], entry_points()["dispatches"]
+    original = getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda self, count: groups.append(count) or (run and original(self, count)))
+    return groups

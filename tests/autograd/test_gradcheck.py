@@ -273,6 +273,7 @@ def test_a_backward_pass_that_leaves_the_tape_fails_to_second_order():
     assert not gradgradcheck(square, x, raise_exception=False)
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize(
     ("forward", "backward", "complaint"), [("2.0 * x", "dy", "the result is"), ("x", "-dy", "the gradient is")]
 )
@@ -470,6 +471,7 @@ def test_a_confident_classifier_passes(device):
     assert gradcheck(lambda x: F.cross_entropy(x, mg.tensor([0])), logits)
 
 
+@pytest.mark.shaders
 def test_a_wrong_shader_behind_a_vanishing_gradient_is_no_plain_pass(own_registry):
     op, slope = mg.elementwise(glsl="x")(lambda x: x), mg.elementwise(glsl="1.05 * dy")(lambda dy: dy)
     op.gradient("x")(lambda grad: slope(grad))

@@ -116,6 +116,7 @@ def test_reading_numbers_flushes(device, read):
     both_ways(lambda wrap: [wrap(lambda x: read(x.sin() * 3).cos())(mg.randn(9)) for _ in range(4)])
 
 
+@pytest.mark.shaders
 def test_a_plan_shows_the_kernels_of_every_flush():
     compiled, x = mg.compile(lambda x: (x.exp() * (x.sin().sum().item() > 0)).tanh()), mg.ones(4)
     compiled(x)
@@ -270,6 +271,7 @@ def test_a_failed_flush_keeps_the_parameters_and_the_optimizer(device, make_opti
     assert program(fails_at=(0, 2)) == program(fails_at=())
 
 
+@pytest.mark.shaders
 def test_settings_hold_for_the_calls_made_under_them():
     @mg.compile
     def function(x):
@@ -285,6 +287,7 @@ def test_settings_hold_for_the_calls_made_under_them():
     assert "vec4 in0[]" in packed
 
 
+@pytest.mark.shaders
 def test_a_kernel_that_is_replaced_inside():
     @mg.compile
     def function(x):
@@ -298,6 +301,7 @@ def test_a_kernel_that_is_replaced_inside():
     assert [function(mg.ones(())).item() for _ in range(2)] == [12, 12]
 
 
+@pytest.mark.shaders
 def test_the_tools_see_kernels_inside():
     @mg.compile
     def function(x):

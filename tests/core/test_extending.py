@@ -100,12 +100,13 @@ def test_a_rule_cannot_mean_two_things_by_one_name():
         product.gradient("out")(lambda grad: grad)
 
 
+@pytest.mark.shaders
 def test_a_glsl_error_shows_the_users_line():
     @mg.elementwise(glsl="exp(x) + helper(x)", helpers="float helper(float v) {\n  return log(v) * oops;\n}")
     def broken(x):
         return x
 
-    with pytest.raises(RuntimeError, match=r"(?s)broken.*return log\(v\) \* oops;.*driver.*oops"):
+    with pytest.raises(RuntimeError, match=r"(?s)broken.*return log\(v\) \* oops;.*says.*oops"):
         broken(mg.ones(2))
     assert mg.ones(2).exp().sum().item() == pytest.approx(2 * np.e)
 
@@ -193,6 +194,7 @@ def test_a_whole_shader(tuning):
     assert difference(mg.arange(10.0)[::3]).tolist() == [3, 3, 3]
 
 
+@pytest.mark.shaders
 def test_a_shader_that_declares_something_without_a_value():
     source = """layout(local_size_x = 1) in; uniform float gain; writeonly buffer R { float result[]; };
     void main() { result[0] = gain; }"""
@@ -215,6 +217,7 @@ def test_replacing_a_kernel_on_purpose(device):
     assert x.relu().tolist() == [0, 2]
 
 
+@pytest.mark.shaders
 def test_a_third_backend_trains(run_python):
     done = run_python("""
         import numpy as np

@@ -3,9 +3,11 @@
 import gc
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from drivers import DRIVER
 
 import minigrad as mg
 from minigrad import nn, optim
@@ -61,23 +63,24 @@ def check_a_long_run(compile_shader):
     step(64)
     assert compile_shader.call_count == compilations > 0
     assert (mg.gl.memory_allocated(), gl_bytes()) == (allocated, held)
-    assert gc.collect() == 0
+    assert gc.collect() <= (10 if DRIVER == "webgpu" else 0)  # wgpu reads through a ctypes class, which is a cycle.
     assert sys.getallocatedblocks() < objects + 300  # Less than one for each step.
     assert not resident or resident_bytes() < resident + 4 * 2**20
 
 
+@pytest.mark.shaders
 def test_memory_stays_flat_and_nothing_is_compiled(run_python):
     """In a process of its own: in the heap that other tests leave, the resident size moves by megabytes."""
     script = """
         from unittest import mock
-        import moderngl
+        from calls import entry_points
         from test_long_runs import check_a_long_run
 
-        original = moderngl.Context.compute_shader
-        with mock.patch.object(moderngl.Context, "compute_shader", autospec=True, side_effect=original) as spy:
+        owner, method = entry_points()["compilations"]
+        with mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method)) as spy:
             check_a_long_run(spy)
     """
-    run_python(script, timeout=600, PYTHONPATH=os.path.dirname(__file__))
+    run_python(script, timeout=600, PYTHONPATH=os.pathsep.join(map(str, Path(__file__).parents[:2])))
 
 
 @pytest.mark.parametrize(("device", "depth"), [("cpu", 100_000), ("gl", 100_000 if os.environ.get("CI") else 10_000)])

@@ -63,6 +63,7 @@ def test_no_context_is_left_current():
     assert native.current() == before
 
 
+@pytest.mark.shaders
 def test_collection_on_another_thread_leaks_nothing():
     gc.collect()
     before = mg.gl.memory_allocated()
@@ -99,6 +100,7 @@ def test_the_first_thread_may_end_and_several_may_race_to_start(run_python):
     """)
 
 
+@pytest.mark.shaders
 @needs_fork
 @pytest.mark.parametrize(
     "parent",
@@ -118,13 +120,15 @@ def test_a_forked_child_is_told_to_spawn(run_python, parent):
                 mg.rand(300).sum().item()
             assert not mg.gl.is_available()
             assert mg.ones(300, device="cpu").sum().item() == 300
-            sys.exit(7)
+            # lavapipe's own clean-up crashes in a child. multiprocessing skips it in the same way.
+            (os._exit if os.environ.get("MINIGRAD_DRIVER") == "webgpu" else sys.exit)(7)
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
         assert mg.ones(300).sum().item() == 300
     """
     run_python(source)
 
 
+@pytest.mark.shaders
 @needs_fork
 def test_spawn_works_and_so_does_a_fork_before_first_use(run_python):
     run_python("""
@@ -158,7 +162,8 @@ def test_ctrl_c_at_any_moment(run_python):
             return weight.sum().item()
 
         expected = step()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
         random.seed(0)
         with ThreadPoolExecutor(1) as other:
             for _ in range(400):

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.opengl
+
 PRELUDE = """
 import ctypes, gc, threading, warnings
 from concurrent.futures import ThreadPoolExecutor

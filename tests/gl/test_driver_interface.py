@@ -37,6 +37,7 @@ def test_only_the_opengl_driver_touches_opengl():
     assert found[OPENGL / "driver.py"] >= {"moderngl", "GL_RENDERER", "minigrad.gl.drivers.opengl.functions"}
 
 
+@pytest.mark.shaders
 def test_a_driver_that_offers_only_the_interface_is_enough(run_python):
     run_python("""
         import collections, types
@@ -119,6 +120,7 @@ def test_packing_a_uniform(letter, value, expected):
     assert Uniform(letter, len(expected)).pack(value) == struct.pack(f"{len(expected)}{letter}", *expected)
 
 
+@pytest.mark.opengl
 def test_a_uniform_is_written_only_when_it_changes(monkeypatch):
     writes, write = [], moderngl.Uniform.write
     monkeypatch.setattr(moderngl.Uniform, "write", lambda self, data: writes.append(data) or write(self, data))
@@ -131,6 +133,7 @@ def test_a_uniform_is_written_only_when_it_changes(monkeypatch):
         assert writes == changed
 
 
+@pytest.mark.opengl
 def test_a_failed_dispatch_raises_before_its_result_can_be_read(monkeypatch):
     x, run = mg.ones(4), moderngl.ComputeShader.run
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match=r"exp: .* reported GL_INVALID_VALUE"):

@@ -62,11 +62,13 @@ def check(draw):
     return check
 
 
+@pytest.mark.opengl
 @pytest.mark.parametrize("make", [make for make in MODELS if make is not exported.integers])
 def test_the_shader_computes_what_the_model_does(make, check):
     check(make())
 
 
+@pytest.mark.opengl
 @pytest.mark.parametrize(
     "make", [exported.residual, exported.after_a_layer, exported.products, exported.lookups, exported.kernels]
 )
@@ -74,6 +76,7 @@ def test_with_the_weights_in_a_texture(make, check):
     check(make(), "texture")
 
 
+@pytest.mark.opengl
 def test_integers_are_exact(check):
     check(exported.integers(), rtol=0, atol=0)
 
@@ -102,6 +105,7 @@ def test_two_models_in_a_compute_shader(own_registry):
     np.testing.assert_allclose(both(x.to("gl")).numpy(), second(first(x)).detach().numpy(), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.opengl
 def test_a_model_on_gl_with_ops_that_share_names_with_built_in_ones(check, own_registry):
     @mg.elementwise(glsl="x + 1.0")
     def matmul(x):
@@ -116,6 +120,7 @@ def test_a_model_on_gl_with_ops_that_share_names_with_built_in_ones(check, own_r
         check(lambda x: matmul(layer(x) * layer.bias.exp()) + sum(x) + x.sum())
 
 
+@pytest.mark.opengl
 def test_fast_math_calls_glsl_and_keeps_negative_bases(check):
     def model(x):
         return mg.cat([x.sin(), (100 * x).tanh(), x**3, x**4, (100 * x).sigmoid(), F.elu(x), x.softmax(1)], 1)
@@ -125,6 +130,7 @@ def test_fast_math_calls_glsl_and_keeps_negative_bases(check):
     check(model, "fast_math")
 
 
+@pytest.mark.opengl
 def test_an_index_out_of_range_gives_nan(draw):
     odd, even = mg.randn(4, 1), mg.randn(4, 2)
     x = mg.tensor([[3.0], [-4.0], [4.0], [-5.0], [2.0**32]])
@@ -133,6 +139,7 @@ def test_an_index_out_of_range_gives_nan(draw):
         assert np.isnan(got).tolist() == [[False] * 3] * 2 + [[True] * 3] * 3
 
 
+@pytest.mark.opengl
 def test_a_model_past_the_limit_is_told_of_the_texture_and_fits_in_one(check):
     table, layer = mg.randn(30_000, 4), nn.Linear(4, 2)
 

@@ -31,7 +31,7 @@ void main() {{
 }}"""
 
 
-pytestmark = pytest.mark.usefixtures("own_registry")
+pytestmark = [pytest.mark.shaders, pytest.mark.usefixtures("own_registry")]
 
 
 def source(**changed):
@@ -166,6 +166,7 @@ def test_the_source_that_is_shown_runs_too(case):
     assert_allclose(run(shown.replace("minigrad_start", "start"), uniforms=lambda x: {"start": (0, 0)}), 2 * X, 1e-6)
 
 
+@pytest.mark.opengl
 @pytest.mark.parametrize(
     ("case", "samplers"),
     [("buffer through macros", ["x"]), ("instance", ["x"]), ("precision", ["x"]), ("local of the same name", [])],
@@ -263,9 +264,9 @@ def test_a_kernel_function_can_give_another_shader_more_uniforms():
         ("helpers", "#if 1", "has no #endif"),
         ("helpers", "#else", "has no #if"),
         ("helpers", "#if (1 +", "expected a whole number"),
-        ("helpers", "#error not finished", "The driver says.*not finished"),
+        ("helpers", "#error not finished", "says.*not finished"),
         ("helpers", "float y = TWICE(1, 2);", "TWICE takes 1 arguments, but is given 2"),
-        ("body", "result[i] = TWICE(oops) * x[i];", "The driver says.*oops"),
+        ("body", "result[i] = TWICE(oops) * x[i];", "says.*oops"),
     ],
 )
 def test_a_refusal_shows_the_line(part, line, reason, tuning):
@@ -285,7 +286,7 @@ def test_a_shader_that_breaks_off_is_refused_cleanly(word, tuning):
 # Each of these defines `twice`.
 HELPERS = {
     "built-ins in constants": "const float TWO = sqrt(4.0) * exp(0.0), both[2] = float[2](pow(1.0, 2.0), 0.0);\n"
-    "const int N = int(sqrt(4.0)); float twice(float v) { float all[N]; return TWO * both[0] * v; }",
+    "float twice(float v) { return TWO * both[0] * v; }",
     "pragma": "#pragma any @ text\n#ifdef INF\nfloat twice(float v) { return 2.0 * v; }\n#endif",
     "prototype": "float add(float, float);\nfloat twice(float v) { return add(v, v); }\n"
     "float add(float a, float b) { return a + b; }",
@@ -330,6 +331,12 @@ def test_helpers_in_an_elementwise_op_and_beside_another(case, strict, tuning):
 def test_helpers_in_a_reduction(case, strict, tuning):
     declare = mg.reduction(identity="0.0", each="twice(x)", combine="a + b", helpers=HELPERS[case])
     assert declare(lambda x, *, dim: 2 * x.sum(dim))(mg.tensor(X)).item() == 2 * X.sum()
+
+
+@pytest.mark.opengl
+def test_the_length_of_an_array_may_come_from_a_built_in():
+    helpers = "const int N = int(sqrt(4.0)); float twice(float v) { float all[N]; return all.length() * v; }"
+    assert_allclose(mg.elementwise(glsl="twice(x)", helpers=helpers)(lambda x: 2 * x)(mg.tensor(X)).numpy(), 2 * X)
 
 
 def test_a_macro_may_use_the_parameters_and_the_safe_functions():

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 
 import minigrad as mg
 from minigrad.gl.codegen.glsl.errors import ShaderError
-from minigrad.gl.codegen.glsl.shader import parse
-from minigrad.gl.codegen.wgsl import translate
+from minigrad.gl.codegen.wgsl import read, translate
 
 X = np.arange(1, 71, dtype=np.float32)
 I = np.arange(70)  # noqa: E741
@@ -78,6 +77,9 @@ CASES = {
         111,
         "float f(int a) { return 1; } float f(float a) { return 10; } float f(vec2 a) { return 100; }",
     ),
+    "a built-in that fits beats an overload that does not": case(
+        "y = max(i, 3) / 2;", np.maximum(I, 3) // 2, "float max(float a, float b) { return -1.0; }"
+    ),
     "integers": case(
         "y = (i - 35) / 4 + ((i - 35) >> 1) + int(uint(-i) >> 31) + int(-x / 4.0);",
         np.trunc((I - 35) / 4) + ((I - 35) >> 1) + (I > 0) + np.trunc(-X / 4),
@@ -139,7 +141,7 @@ def test_it_computes_what_glsl_says(name):
 
 
 def translated(glsl):
-    return translate(parse(glsl, 460, lambda macro: None))
+    return translate(read(glsl))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -153,6 +155,7 @@ def test_it_translates_to_wgsl(name):
         ("double d = x; y = float(d);", "", "no type double"),
         ("y = dFdx(x);", "", r"no function dFdx\(float\)"),
         ("y = f(x);", "float f(float a) { return f(a); }", "f calls itself"),
+        ("float a[int(sqrt(4.0))];", "", "computed from integers alone"),
         ("y = nowhere;", "", "nowhere is not declared"),
         ("y = m[0][0][0];", "layout(row_major) buffer M { mat4 m[]; };", r"no layout\(row_major\)"),
         (

@@ -10,7 +10,7 @@ from minigrad.gl.codegen.glsl.inference import type_of
 from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.glsl.types import BUILT_IN
 
-pytestmark = pytest.mark.usefixtures("own_registry")
+pytestmark = [pytest.mark.shaders, pytest.mark.usefixtures("own_registry")]
 
 FLOATS = np.arange(-5, 7, dtype=np.float32)
 INTS = FLOATS.astype(np.int64)

@@ -6,6 +6,8 @@ import textwrap
 
 import pytest
 
+pytestmark = pytest.mark.opengl
+
 HOST = """
 import moderngl, numpy as np, pytest, threading
 import minigrad as mg

@@ -16,6 +16,8 @@ from minigrad.gl import backend as gl_backend
 from minigrad.gl.backend import backend
 from minigrad.nn import functional as F
 
+pytestmark = pytest.mark.shaders
+
 WEIGHTED = """
 layout(local_size_x = 64) in;
 readonly buffer X { float x[]; };

@@ -22,7 +22,7 @@ void main() {
 """
 
 
-pytestmark = pytest.mark.usefixtures("own_registry")
+pytestmark = [pytest.mark.shaders, pytest.mark.usefixtures("own_registry")]
 
 
 @contextlib.contextmanager

@@ -30,6 +30,7 @@ def test_the_source_of_an_op_packed_and_scalar(gl_calls):
     assert gl_calls.dispatches == 0
 
 
+@pytest.mark.shaders
 def test_every_built_in_shader_can_be_shown():
     built_in = [name for name, _ in mg.list_kernels("gl") if mg.get_op(name).__module__.startswith("minigrad.")]
     assert [name for name in built_in if "void main()" not in mg.gl.source(name)] == []
@@ -81,6 +82,7 @@ class OwnOptimizer(mg.optim.Optimizer):
                 param -= group["lr"] * total.add_(param.grad)
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize("kind", [mg.optim.Adam, functools.partial(mg.optim.SGD, momentum=0.9), OwnOptimizer])
 def test_the_source_of_a_training_step_leaves_the_run_as_it_was(kind):
     def train(look):
@@ -130,6 +132,7 @@ def shown_text(thing):
     return {element.tag for element in root.iter()}, "".join(root.itertext())
 
 
+@pytest.mark.shaders
 def test_a_notebook_shows_the_users_text_as_text(own_registry):
     odd = mg.elementwise(glsl="x < 1.0 && x > 0.0 ? x : 0.0 /* </pre><b> */")(lambda x: x * ((x < 1) & (x > 0)))
     compiled = mg.compile(lambda x: odd(x).sum())
@@ -146,6 +149,7 @@ def test_a_notebook_shows_the_users_text_as_text(own_registry):
         assert type(pickle.loads(pickle.dumps(code))) is str
 
 
+@pytest.mark.shaders
 def test_the_profiler_counts_calls_time_and_bytes(tmp_path):
     x = mg.tensor([[1.0] * 64] * 64)
     with mg.profile() as outer, mg.profile() as profile:
@@ -164,6 +168,7 @@ def test_the_profiler_counts_calls_time_and_bytes(tmp_path):
     assert [(event["name"], event["ph"]) for event in trace] == [(name, "X") for name, *_ in events]
 
 
+@pytest.mark.shaders
 def test_the_profiler_sees_fused_kernels():
     compiled, x = mg.compile(lambda x: (x * 2).exp()), mg.ones(5)
     with mg.profile() as profile:
@@ -183,6 +188,7 @@ def test_an_anomaly_names_the_kernel_and_the_forward_line(device):
     assert (x - 1).log().isnan().any()
 
 
+@pytest.mark.shaders
 def test_memory_in_use_and_cached():
     mg.gl.empty_cache()
     before = mg.gl.memory_allocated()

@@ -55,6 +55,7 @@ def test_a_prepared_kernel_may_store_only_some_outputs():
         assert out.array().tolist() == wanted
 
 
+@pytest.mark.shaders
 def test_it_is_neither_fused_nor_called_by_another_kernel():
     call = call_with_outputs(mg.get_kernel("neg", "gl"), mg.ones(3), ((3,), mg.float32), ((3,), mg.float32))
     after = Call(mg.get_op("neg"), [call.out], {}, [Value(call.out.data.placeholder())])

@@ -11,6 +11,8 @@ from minigrad.gl import backend
 from minigrad.gl.codegen import merge
 from minigrad.gl.codegen.schedule import Launch
 
+pytestmark = pytest.mark.shaders
+
 
 def every_kind(x, index):
     """One small call of each kind of kernel. None reads another's result."""

@@ -2,9 +2,9 @@
 
 import sys
 
-import moderngl
 import numpy as np
 import pytest
+from calls import note_dispatches, submit
 from numpy.testing import assert_allclose, assert_array_equal
 from strict import strict_mode
 
@@ -14,6 +14,8 @@ from minigrad.gl import executable as launcher
 from minigrad.gl.drivers import pool
 from minigrad.gl.drivers.current import driver, on_driver
 from minigrad.ops.linalg import patches
+
+pytestmark = pytest.mark.shaders
 
 LONG = 200_000
 SMALL_BLOCK = 8192  # Bytes, so 2,048 floats.
@@ -32,9 +34,7 @@ def _give_memory_back():
 @pytest.fixture
 def dispatched(monkeypatch):
     """The number of workgroups in each dispatch."""
-    groups, run = [], moderngl.ComputeShader.run
-    monkeypatch.setattr(moderngl.ComputeShader, "run", lambda self, n: groups.append(n) or run(self, n))
-    return groups
+    return note_dispatches(monkeypatch)
 
 
 # Long dimensions
@@ -89,6 +89,7 @@ def test_more_workgroups_than_one_dispatch_may_have(dispatched):
     assert max(dispatched) <= mg.gl.info()["max_workgroups"]
 
 
+@pytest.mark.opengl
 def test_matrix_wider_than_the_largest_texture(strict, tuning):
     width = on_driver(lambda: driver().ctx.info["GL_MAX_TEXTURE_SIZE"])() * 4 + 3
     a, b = noise(3, 5), noise(5, width)
@@ -274,10 +275,10 @@ def test_every_kernel_can_run_in_pieces(tuning, dispatched):
 
 
 def test_the_work_in_a_dispatch_is_bounded(tuning, monkeypatch):
-    groups = []
-    monkeypatch.setattr(moderngl.ComputeShader, "run", lambda self, n: groups.append(n))  # Only the plan matters.
+    groups = note_dispatches(monkeypatch, run=False)
     x = mg.ones(1, 1).expand(4096, 4096)
     x @ x
+    submit()
     multiplications = 4096**3 * max(groups) / sum(groups)
     assert multiplications <= 8 * launcher.MAX_WORK < 1e10
 
@@ -396,6 +397,7 @@ def test_the_cache_is_capped_by_what_was_in_use_at_once(monkeypatch):
     assert mg.gl.memory_cached() <= 2 * in_use + 4 * 4 * sizes[-1]  # Without a cap, it would be six times the last.
 
 
+@pytest.mark.opengl
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 def test_out_of_memory(run_python):
     if not driver().limits.is_software:

@@ -30,12 +30,14 @@ BROKEN = {
 }
 
 
+@pytest.mark.opengl
 @linux_only
 def test_without_a_display(run_python):
     done = run_python(COMPUTE, MINIGRAD_DEVICE=None, DISPLAY=None)
     assert (done.stdout, done.stderr) == ("gl 600.0 True\n", "")
 
 
+@pytest.mark.opengl
 @linux_only
 @pytest.mark.parametrize("case", BROKEN)
 def test_falls_back_to_the_cpu_with_one_warning(run_python, case):
@@ -46,6 +48,7 @@ def test_falls_back_to_the_cpu_with_one_warning(run_python, case):
     assert advice in done.stderr
 
 
+@pytest.mark.opengl
 @linux_only
 def test_asking_for_gl_forbids_the_fallback(run_python):
     done = run_python(COMPUTE, check=False, MINIGRAD_DEVICE="gl", DISPLAY=None, **NO_DRIVER)
@@ -66,12 +69,14 @@ def test_importing_opens_nothing(run_python):
     """)
 
 
+@pytest.mark.opengl
 def test_macos_runs_on_the_cpu_and_says_why(run_python):
     done = run_python("\n    import minigrad, sys; sys.platform = 'darwin'" + COMPUTE, MINIGRAD_DEVICE=None)
     assert done.stdout == "cpu 600.0 False\n"
     assert "macOS stops at OpenGL 4.1" in done.stderr
 
 
+@pytest.mark.shaders
 def test_naming_a_gpu(run_python):
     source = "import minigrad as mg; mg.ones(1); info = mg.gl.info(); assert info['renderer'] == info['gpus'][0]"
     run_python(source, MINIGRAD_GPU="0")
@@ -79,6 +84,7 @@ def test_naming_a_gpu(run_python):
     assert "ValueError: MINIGRAD_GPU is 'no such card': give a number or part of a name from {0: " in done.stderr
 
 
+@pytest.mark.opengl
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs xvfb-run")
 def test_glx_when_egl_fails(run_python):
     source = """
@@ -241,6 +247,7 @@ def test_wgl_calls(monkeypatch):
     assert wgl.current() is None
 
 
+@pytest.mark.opengl
 @linux_only
 @pytest.mark.parametrize("threads", ["2", "1"])
 def test_only_a_full_set_of_software_workers_is_pinned(run_python, threads):

@@ -12,7 +12,7 @@ from minigrad.gl import executable
 from minigrad.gl.codegen import schedule
 from minigrad.gl.drivers.current import driver
 
-pytestmark = pytest.mark.usefixtures("own_registry")
+pytestmark = [pytest.mark.opengl, pytest.mark.usefixtures("own_registry")]
 
 
 def run(body, declarations="", size=8):

@@ -9,6 +9,7 @@ from minigrad.graph import planner, queue
 from minigrad.graph.listing import Graph
 
 
+@pytest.mark.shaders
 def test_only_results_that_something_refers_to_are_stored():
     kept = []
 
@@ -55,6 +56,7 @@ def test_a_loop_over_fresh_data_keeps_a_bounded_amount_alive(monkeypatch):
     assert max(waiting) <= queue.MIN_CALLS + 1
 
 
+@pytest.mark.shaders
 def test_a_short_chain_is_fused_however_large_its_input(monkeypatch):
     monkeypatch.setattr(queue, "MAX_INPUT_BYTES", 16)
     compiled = mg.compile(lambda x: x.exp().sin().cos())

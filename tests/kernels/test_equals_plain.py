@@ -275,6 +275,7 @@ def test_a_named_tuple_keeps_its_names():
     assert mg.kernel(lambda x: x.max(0))(mg.tensor([1.0, 3.0])).indices.item() == 1
 
 
+@pytest.mark.shaders
 def test_a_long_chain_of_sines_is_not_written_four_times():
     def chain(x, *, length):
         return functools.reduce(lambda y, _: y.sin(), range(length), x)

@@ -42,6 +42,7 @@ def test_the_gradient_op_gives_the_inputs_that_are_asked_for(device):
         np.testing.assert_allclose(ours.tolist(), theirs.tolist(), rtol=1e-5)
 
 
+@pytest.mark.shaders
 def test_only_the_inputs_are_saved(mish):
     x = mg.randn(100_000, requires_grad=True)
     x.tolist()
@@ -69,6 +70,7 @@ def test_a_rule_overrides_one_input_and_is_checked(device):
         mg.testing.check_op(quantised_product, np.array([1.25]), np.array([3.0]))
 
 
+@pytest.mark.shaders
 def test_the_profiler_and_the_source_use_its_name(mish):
     x = mg.randn(8, requires_grad=True)
     seed = mg.randn(8)
@@ -108,6 +110,7 @@ def test_compiled_training_equals_plain_training(replay, device):
     np.testing.assert_allclose(got, train(bodies.mish, bodies.rms_normed, lambda step: step), rtol=1e-5)
 
 
+@pytest.mark.shaders
 def test_its_shader_can_be_replaced_and_put_back(mish):
     x, original = mg.tensor([100.0]), mg.get_kernel("mish", "gl")
     mg.register_kernel("mish", "gl", "-x", replace=True)
@@ -116,6 +119,7 @@ def test_its_shader_can_be_replaced_and_put_back(mish):
     assert mish(x).item() == 100
 
 
+@pytest.mark.shaders
 def test_a_whole_shader_can_call_it(mish):
     @mg.shader(glsl=lambda gl, out, x: gl.call(mish, x, out=out), shape=lambda x: x.shape)
     def through(x):

@@ -62,6 +62,7 @@ def test_parameter_containers_match_pytorch(torch):
     assert repr(made[0][0]) == repr(made[1][0]).replace("torch.", "")
 
 
+@pytest.mark.shaders
 def test_a_parameter_is_a_leaf_that_shares_its_numbers():
     data = mg.ones(2)
     parameter = nn.Parameter(data)

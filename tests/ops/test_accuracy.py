@@ -87,6 +87,7 @@ def test_worst_error(name):
         assert ulp.max() <= bound
 
 
+@pytest.mark.shaders
 def test_results_that_users_expect_to_be_exact():
     n = np.arange(11, dtype=np.float32)
     assert_array_equal((10 ** mg.tensor(n)).numpy(), 10 ** n.astype(float))

@@ -190,6 +190,7 @@ def test_python_sees_numbers(device):
     assert np.mean([x, x]) == 2.5
 
 
+@pytest.mark.shaders
 def test_repr():
     assert repr(mg.tensor([[1.0, 2.5], [3.0, 4.0]])) == "tensor([[1. , 2.5],\n        [3. , 4. ]])"
     assert repr(mg.tensor(1.0, requires_grad=True)) == "tensor(1., requires_grad=True)"
@@ -219,6 +220,7 @@ def test_deepcopy_keeps_views_together_and_copies_gradients(device):
     assert (whole.tolist(), x.tolist(), x.grad.tolist()) == ([[2, 2], [1, 1]], [[1, 1]] * 2, [[1, 1]] * 2)
 
 
+@pytest.mark.shaders
 def test_the_usual_device_idiom_selects_numpy():
     mg.cuda.manual_seed_all(0)
     device = mg.device("cuda" if mg.cuda.is_available() else "cpu")

@@ -59,11 +59,13 @@ def test_operand_orders(left, right):
         assert_array_equal((among_nans(a, left) @ among_nans(b, right)).numpy(), a @ b)
 
 
+@pytest.mark.shaders
 def test_each_tuning_has_its_kernel(tuning):
     source = mg.gl.source(mg.matmul, mg.empty(40, 40), mg.empty(40, 40))
     assert ("barrier();" in source) == (tuning == "hardware")
 
 
+@pytest.mark.shaders
 def test_a_fused_product_reads_through_textures_on_software(tuning, monkeypatch):
     programs, find = [], launcher.program_for
     monkeypatch.setattr(launcher, "program_for", lambda *key: programs.append(find(*key)) or programs[-1])

@@ -106,6 +106,7 @@ def test_a_state_that_does_not_fit_changes_nothing():
     assert optimizer.param_groups[0]["lr"] == 1e-3 and optimizer.state[params[0]]["step"] == 1
 
 
+@pytest.mark.shaders
 def test_loaded_state_moves_to_its_parameter():
     with mg.settings(device="cpu"):
         source = make(mg, "Adam", {}, "float64")

@@ -13,7 +13,11 @@ PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("doc
 SAMPLES = {name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL) for name, page in PAGES.items()}
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in SAMPLES.items() if blocks])
+NEEDS = dict.fromkeys(["architecture.md", "compile.md", "inspecting.md"], pytest.mark.shaders)
+NEEDS["graphics.md"] = pytest.mark.opengl
+
+
+@pytest.mark.parametrize("page", [pytest.param(name, marks=NEEDS.get(name, ())) for name in SAMPLES if SAMPLES[name]])
 def test_the_samples_run(page, run_python):
     assert run_python("\n".join(SAMPLES[page]), check=False, MINIGRAD_CPU_HANDOFF=None).stderr == ""
 

@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 @pytest.fixture
 def run_example(tmp_path):
-    def run(name, *arguments, prefix=(), device="gl"):
+    def run(name, *arguments, prefix=(), device=os.environ["MINIGRAD_DEVICE"]):
         command = [*prefix, sys.executable, EXAMPLES / f"{name}.py", *arguments]
         env = os.environ | {"MPLBACKEND": "agg", "MINIGRAD_DEVICE": device}
         del env["MINIGRAD_CPU_HANDOFF"]  # As a user runs them.
@@ -35,7 +35,7 @@ def figures(output, label):
     return [float(number) for number in re.findall(rf"{label} (-?[\d.]+)", output)]
 
 
-@pytest.mark.parametrize("where", ["gl", "cpu"])
+@pytest.mark.parametrize("where", [pytest.param("gl", marks=pytest.mark.shaders), "cpu"])
 def test_xor(run_example, where):
     assert figures(run_example("xor", device=where), "=") == pytest.approx([0, 1, 1, 0], abs=0.05)
 

@@ -31,6 +31,7 @@ def pip(*args):
     subprocess.run(command, check=True)
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_trains(source, tmp_path, run_python):
     clone = tmp_path / "clone"

@@ -25,6 +25,7 @@ def test_version_1(device, name):
     assert repr(got["numpy"]) == repr([np.array([1, 2], "int16"), np.float32(0.5)])
 
 
+@pytest.mark.shaders
 def test_a_new_file_differs_from_the_first_release_only_by_its_checksum(tmp_path):
     def contents(path):
         with safetensors.safe_open(path, "numpy") as file:

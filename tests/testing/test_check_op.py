@@ -114,6 +114,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_op_needs_no_help(name):
     assert check_op(RIGHT[name]()) == 2
@@ -182,6 +183,7 @@ WRONG_VALUES = {
 }
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize("name", WRONG_VALUES)
 def test_a_wrong_value_is_found(name):
     make, complaint = WRONG_VALUES[name]
@@ -259,6 +261,7 @@ def test_a_wrong_rule_is_found(name):
         check_op(op)
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize(
     ("glsl", "first", "second", "complaint"),
     [
@@ -278,6 +281,7 @@ def test_a_tenth_of_a_percent_is_found_and_the_numbers_come_first(glsl, first, s
         check_op(parabola)
 
 
+@pytest.mark.shaders
 def test_a_gradient_shader_that_is_wrong_in_one_region_is_found():
     slope = declare("x > 50.0 ? 0.0 : dy * cos(x)", lambda dy, x: dy * np.cos(x))
     with pytest.raises(AssertionError, match=r"the gradient is 0 but .* for x=100\.0"):
@@ -299,6 +303,7 @@ def test_it_keeps_to_the_domain_of_inputs_and_attributes(device):
     assert max(seen) > 1e5
 
 
+@pytest.mark.shaders
 def test_a_straight_through_op_is_checked_forward():
     op = declare("roundEven(x)", lambda x: np.round(x), lambda grad: grad)
     with pytest.raises(AssertionError, match="the gradient is 1 but finite differences give 0"):
@@ -318,6 +323,7 @@ def test_an_input_may_have_no_rule_on_purpose():
         op.skip_gradient_check("y")
 
 
+@pytest.mark.shaders
 def test_the_result_is_a_number_that_tells_what_was_covered():
     checked = check_op(declare(BY_MODE, by_mode, by_mode_slope, kinks=[0.5]))
     assert (checked, str(checked), checked + 1) == (2, "2", 3)
@@ -335,6 +341,7 @@ def reduction(reference, rule=None, **glsl):
     return op
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize(
     ("make", "complaint"),
     [
@@ -415,6 +422,7 @@ def copying_shader(body, access="readonly"):
 SOUND = "if (i < threads) result[i] = gain * x[i];"
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize(
     ("body", "complaint"),
     [
@@ -432,17 +440,20 @@ def test_a_whole_shader_is_held_to_its_buffers(tuning, body, complaint):
         check_op(copying_shader(body), inputs)
 
 
+@pytest.mark.shaders
 def test_a_size_that_hides_a_missing_guard_gives_a_warning():
     with pytest.warns(RuntimeWarning, match=r"on longer inputs, scale: its shader uses \w+\[263\]") as caught:
         check_op(copying_shader("result[i] = gain * x[i];"), np.linspace(0, 1, 16))
     assert caught[0].filename == __file__
 
 
+@pytest.mark.shaders
 def test_a_shader_that_writes_to_its_input_is_found():
     with pytest.raises(AssertionError, match=r"the kernel leaves 7\.0 where its input had 0\.0"):
         check_op(copying_shader(SOUND + "if (i == 0) x[0] = 7.0;", access=""), np.linspace(0, 1, 9))
 
 
+@pytest.mark.shaders
 def test_a_gradient_shader_is_held_to_its_buffers_too():
     op, careless = copying_shader(SOUND), copying_shader("result[i] = gain * x[min(i, threads - 1)];")
     op.gradient("x")(lambda grad, gain: careless(grad, gain=gain))
@@ -450,6 +461,7 @@ def test_a_gradient_shader_is_held_to_its_buffers_too():
         check_op(op, np.linspace(0, 1, 9))
 
 
+@pytest.mark.shaders
 def test_the_checks_do_not_outlast_the_call():
     op = copying_shader("result[i] = gain * x[min(i, threads - 1)];")
     with pytest.raises(AssertionError):

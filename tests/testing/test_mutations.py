@@ -16,6 +16,8 @@ from minigrad.gl.codegen.schedule import Schedule
 from minigrad.kernels.op import GradientOp, KernelOp
 from minigrad.testing.cases import cases_for
 
+pytestmark = pytest.mark.shaders
+
 BUILT_IN = [op for op in map(mg.get_op, mg.list_ops()) if op.__module__.startswith("minigrad.")]
 BUILT_IN = [op for op in BUILT_IN if not isinstance(op, GradientOp)]  # Each is the rule of another op.
 

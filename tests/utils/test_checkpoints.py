@@ -62,6 +62,7 @@ def test_tied_weights_stay_tied(device):
     assert first.tolist() == [0, 0] and type(alias) is mg.Tensor
 
 
+@pytest.mark.shaders
 @pytest.mark.parametrize(
     "location, devices", [(None, ["gl", "cpu"]), ("cpu", ["cpu", "cpu"]), ({"cpu": "gl"}, ["gl", "gl"])]
 )
