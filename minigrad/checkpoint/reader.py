@@ -62,6 +62,8 @@ def _header(file: IO[bytes]) -> tuple[list[_Entry], dict[str, str]]:
     if length > _MAX_HEADER_BYTES:
         raise FormatError("it does not start with the length of a header")
     text = b"".join(read_pieces(file, length))
+    if text.startswith(b'{},"__metadata__"'):  # So safetensors 0.4.3 writes a file that has no tensors.
+        text = b"{" + text[3:]
     try:
         header = json.loads(text.decode())
     except (ValueError, RecursionError):

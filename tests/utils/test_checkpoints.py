@@ -351,3 +351,9 @@ def test_a_file_that_cannot_be_replaced_at_all_loses_neither_checkpoint(tmp_path
     (kept,) = set(tmp_path.iterdir()) - {path}
     assert kept.name in str(raised.value)
     assert (load(path), load(kept)) == ({"step": 1}, {"step": 2})
+
+
+def test_a_checkpoint_without_tensors_from_an_old_safetensors():
+    save({"step": 1}, file := io.BytesIO())
+    header = b"{}," + file.getvalue()[9:].rstrip()
+    assert load(io.BytesIO(len(header).to_bytes(8, "little") + header)) == {"step": 1}
