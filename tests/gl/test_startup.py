@@ -225,12 +225,15 @@ def test_wgl_calls(monkeypatch):
     def get_address(name):
         return ctypes.cast(use_program, pointer).value if name == b"glUseProgram" else 1  # Some drivers' "no".
 
+    finder = ctypes.CFUNCTYPE(pointer, ctypes.c_char_p)(get_address)
+    any_function = type(ctypes.pythonapi.Py_IsInitialized)  # Like those of a library, it has no prototype.
+
     class Library(dict):
         glFlush = ctypes.CFUNCTYPE(None)(lambda: seen.append("flush"))  # noqa: N815
 
     library = Library(
         wglMakeCurrent=ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer)(make_current),
-        wglGetProcAddress=ctypes.CFUNCTYPE(pointer, ctypes.c_char_p)(get_address),
+        wglGetProcAddress=any_function(ctypes.cast(finder, pointer).value),
         wglGetCurrentDC=ctypes.CFUNCTYPE(pointer)(lambda: current[0]),
         wglGetCurrentContext=ctypes.CFUNCTYPE(pointer)(lambda: current[1]),
     )

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from ctypes import c_int, c_void_p
 from typing import Any, NamedTuple
 
-_Function = getattr(ctypes, "WINFUNCTYPE", ctypes.PYFUNCTYPE)
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 _EGL_CONFIG_ID = 0x3028
 _GLX_SCREEN = 0x800C
@@ -70,8 +69,9 @@ class WindowSystem:
         """A GL function that takes ints and pointers."""
         # The library first: it has the functions of OpenGL 1.1, for which WGL may return junk instead of null.
         exported = ctypes.cast(getattr(self._library, name, c_void_p()), c_void_p).value
-        function = _Function(returns)(exported or self._get_address(name.encode()))
-        function.argtypes = None
+        # The library's own kind of function has its calling convention, and takes any number of arguments.
+        function = type(self._get_address)(exported or self._get_address(name.encode()))
+        function.restype = returns
         return function
 
 
