@@ -7,7 +7,7 @@ import subprocess
 import sys
 import textwrap
 
-from drivers import DRIVER, NO_SHADERS  # isort: skip
+from drivers import DRIVER, NO_SHADERS, opens  # isort: skip
 
 import pytest
 from calls import Calls
@@ -92,6 +92,13 @@ def fresh_plans():
 def torch():
     """PyTorch. CI must have it; a plain checkout skips."""
     return __import__("torch") if os.environ.get("CI") else pytest.importorskip("torch")
+
+
+@pytest.fixture
+def wgpu():
+    """Skip unless WebGPU works. CI must have it."""
+    if not os.environ.get("CI") and not opens("webgpu"):
+        pytest.skip("needs the extra `webgpu`, and an adapter")
 
 
 @pytest.fixture

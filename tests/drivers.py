@@ -3,6 +3,7 @@
 OpenGL comes first, then WebGPU on any adapter. With neither, the tests run on `cpu`, and those that need shaders skip.
 """
 
+import functools
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ NO_SHADERS = (
 )
 
 
+@functools.cache
 def opens(name):
     """Whether a driver works. Another process asks, since one process can open only one."""
     variables = os.environ | {"MINIGRAD_DEVICE": "gl", "MINIGRAD_DRIVER": name}

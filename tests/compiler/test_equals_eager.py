@@ -359,6 +359,7 @@ def test_a_write_by_another_thread_spares_a_deferred_read(device):
     assert (function()[0].item(), x[0].item()) == (2, 0)
 
 
+@pytest.mark.opengl
 def test_a_long_run_with_changing_numbers_and_slices_does_not_grow():
     trainer, (x, y) = Trainer(mlp, mg.optim.Adam, mg.compile), batch(0, 400)
 

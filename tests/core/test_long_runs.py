@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from drivers import DRIVER
 
 import minigrad as mg
 from minigrad import nn, optim
@@ -63,12 +62,12 @@ def check_a_long_run(compile_shader):
     step(64)
     assert compile_shader.call_count == compilations > 0
     assert (mg.gl.memory_allocated(), gl_bytes()) == (allocated, held)
-    assert gc.collect() <= (10 if DRIVER == "webgpu" else 0)  # wgpu reads through a ctypes class, which is a cycle.
+    assert gc.collect() == 0
     assert sys.getallocatedblocks() < objects + 300  # Less than one for each step.
     assert not resident or resident_bytes() < resident + 4 * 2**20
 
 
-@pytest.mark.shaders
+@pytest.mark.opengl  # WebGPU's cache of bind groups is bounded, but takes thousands of steps to fill.
 def test_memory_stays_flat_and_nothing_is_compiled(run_python):
     """In a process of its own: in the heap that other tests leave, the resident size moves by megabytes."""
     script = """

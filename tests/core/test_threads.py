@@ -106,7 +106,10 @@ def test_the_first_thread_may_end_and_several_may_race_to_start(run_python):
     "parent",
     [
         "x = mg.rand(300); x.sum().item()",
-        "import moderngl; moderngl.create_context(standalone=True, backend='egl', libegl='libEGL.so.1')",
+        pytest.param(
+            "import moderngl; moderngl.create_context(standalone=True, backend='egl', libegl='libEGL.so.1')",
+            marks=pytest.mark.opengl,
+        ),
     ],
     ids=["minigrad's context", "another context"],
 )

@@ -33,6 +33,7 @@ def uses_of_opengl(source):
 def test_only_the_opengl_driver_touches_opengl():
     found = {path: uses_of_opengl(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
     assert found.pop(PACKAGE / "core/tracebacks.py") == {"moderngl"}  # It knows the frames of a traceback by name.
+    assert found.pop(PACKAGE / "gl/codegen/wgsl/__init__.py") == {"GL_ARB_", "GL_core_profile"}  # GLSL's macros.
     assert {path: names for path, names in found.items() if names and path.parent != OPENGL} == {}
     assert found[OPENGL / "driver.py"] >= {"moderngl", "GL_RENDERER", "minigrad.gl.drivers.opengl.functions"}
 

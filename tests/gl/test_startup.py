@@ -71,9 +71,11 @@ def test_importing_opens_nothing(run_python):
 
 @pytest.mark.opengl
 def test_macos_runs_on_the_cpu_and_says_why(run_python):
-    done = run_python("\n    import minigrad, sys; sys.platform = 'darwin'" + COMPUTE, MINIGRAD_DEVICE=None)
+    a_mac = "\n    import minigrad, sys; sys.platform = 'darwin'; sys.modules['wgpu'] = None"
+    done = run_python(a_mac + COMPUTE, MINIGRAD_DEVICE=None)
     assert done.stdout == "cpu 600.0 False\n"
     assert "macOS stops at OpenGL 4.1" in done.stderr
+    assert 'pip install ".[webgpu]"' in done.stderr
 
 
 @pytest.mark.shaders

@@ -65,7 +65,7 @@ def test_each_tuning_has_its_kernel(tuning):
     assert ("barrier();" in source) == (tuning == "hardware")
 
 
-@pytest.mark.shaders
+@pytest.mark.opengl
 def test_a_fused_product_reads_through_textures_on_software(tuning, monkeypatch):
     programs, find = [], launcher.program_for
     monkeypatch.setattr(launcher, "program_for", lambda *key: programs.append(find(*key)) or programs[-1])

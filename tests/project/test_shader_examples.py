@@ -26,7 +26,7 @@ def test_a_custom_op_trains(last_figure):
     assert last_figure("custom_op") < 1e-3
 
 
-@pytest.mark.shaders
+@pytest.mark.opengl
 def test_the_distance_field_is_drawn_as_a_ring(last_figure, tmp_path):
     assert last_figure("sdf") < 0.02
     is_shape = np.asarray(Image.open(tmp_path / "sdf.png"))[..., 2] < 200
@@ -34,7 +34,7 @@ def test_the_distance_field_is_drawn_as_a_ring(last_figure, tmp_path):
     assert np.abs(np.diff(is_shape[:, 85].astype(int))).sum() == 4  # In, out through the hole, in and out.
 
 
-@pytest.mark.shaders
+@pytest.mark.opengl
 def test_the_headless_animation_sharpens(last_figure, tmp_path):
     assert last_figure("live_image", "--headless", "frames.gif", "--frames", "60", "--size", "24") < 0.01
     animation = Image.open(tmp_path / "frames.gif")
@@ -43,6 +43,7 @@ def test_the_headless_animation_sharpens(last_figure, tmp_path):
     assert np.asarray(animation.convert("L")).std() > 3 * first
 
 
+@pytest.mark.opengl
 def test_the_window_under_a_virtual_display(last_figure):
     if not os.environ.get("CI"):
         pytest.importorskip("moderngl_window")
