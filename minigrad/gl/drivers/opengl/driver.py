@@ -222,6 +222,7 @@ def _limits(info: dict[str, Any]) -> Limits:
         max_block_bytes=block_bytes if 0 < block_bytes <= MAX_BYTES else MAX_BYTES,
         max_blocks=min(blocks, MAX_BLOCKS),
         max_groups=info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"][0],
-        max_texels=info["GL_MAX_TEXTURE_BUFFER_SIZE"],
+        # Zink 25.0 sometimes reads old numbers through a buffer texture, whatever is flushed.
+        max_texels=0 if info["GL_RENDERER"].startswith("zink") else info["GL_MAX_TEXTURE_BUFFER_SIZE"],
         is_software=kind_by_name(info["GL_RENDERER"]) == Kind.SOFTWARE,
     )

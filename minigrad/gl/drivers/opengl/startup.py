@@ -100,6 +100,8 @@ def open_gpus() -> list[Candidate]:
     """Contexts on all usable GPUs, hardware before software."""
     if sys.platform == "darwin":
         raise RuntimeError("macOS stops at OpenGL 4.1, which has no compute shaders.")
+    # On a software device, Zink 25.0 compiles uniforms into a shader, and then runs it with those of an earlier call.
+    os.environ.setdefault("ZINK_INLINE_UNIFORMS", "false")
     failures: list[str] = []
     found = [] if sys.platform == "win32" else _open_with_egl(failures)
     if not found and (sys.platform == "win32" or os.environ.get("DISPLAY")):
