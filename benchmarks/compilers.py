@@ -113,23 +113,28 @@ def statistics(gpu, log):
     return {"width": width, "spills": spills}
 
 
+def listening(gpu, compile_shader, *arguments):
+    """A program, and the figures that the driver printed while it compiled that."""
+    with tempfile.TemporaryFile("w+") as log:
+        original = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            program = compile_shader(*arguments)
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+        log.seek(0)
+        return program, statistics(gpu, log.read())
+
+
 def survey(gpu):
     """For each kernel, the size and the statistics of each launch. Run it under `environment`."""
     if mg.gl.info()["software"]:
         sys.exit("the shim did not take the place of a GPU")
     compile_shader, prepare_step, compiled, launches = GlDriver.compile, executable.Step.__init__, {}, []
 
-    def compile_and_listen(driver, source, use_textures):
-        with tempfile.TemporaryFile("w+") as log:
-            original = os.dup(2)
-            os.dup2(log.fileno(), 2)
-            try:
-                program = compile_shader(driver, source, use_textures)
-            finally:
-                os.dup2(original, 2)
-                os.close(original)
-            log.seek(0)
-            compiled[program] = statistics(gpu, log.read())
+    def compile_and_listen(*arguments):
+        program, compiled[program] = listening(gpu, compile_shader, *arguments)
         return program
 
     def prepare_and_note(step, name, launch, *arguments):
