@@ -74,6 +74,13 @@ def tuning(request):
 
 
 @pytest.fixture
+def software_tuning():
+    """For a test that counts on those kernels, or on launches that do not wait in a batch."""
+    with mg.settings(tuning="software"):
+        yield
+
+
+@pytest.fixture
 def own_registry(monkeypatch):
     """Forget the ops that the test declares."""
     monkeypatch.setattr(Registry, "ops", dict(Registry.ops))

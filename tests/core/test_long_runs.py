@@ -79,7 +79,8 @@ def test_memory_stays_flat_and_nothing_is_compiled(run_python):
         with mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method)) as spy:
             check_a_long_run(spy)
     """
-    run_python(script, timeout=600, PYTHONPATH=os.pathsep.join(map(str, Path(__file__).parents[:2])))
+    folders = os.pathsep.join(map(str, Path(__file__).parents[:2]))
+    run_python(script, timeout=600, PYTHONPATH=folders, MINIGRAD_TUNING="software")  # A GPU's tiles suit the batch.
 
 
 @pytest.mark.parametrize(("device", "depth"), [("cpu", 100_000), ("gl", 100_000 if os.environ.get("CI") else 10_000)])

@@ -122,7 +122,7 @@ def test_packing_a_uniform(letter, value, expected):
 
 
 @pytest.mark.opengl
-def test_a_uniform_is_written_only_when_it_changes(monkeypatch):
+def test_a_uniform_is_written_only_when_it_changes(monkeypatch, software_tuning):
     writes, write = [], moderngl.Uniform.write
     monkeypatch.setattr(moderngl.Uniform, "write", lambda self, data: writes.append(data) or write(self, data))
     op = mg.elementwise(glsl="x * y * 1.25")(lambda x, y: x * y * 1.25)
@@ -135,9 +135,10 @@ def test_a_uniform_is_written_only_when_it_changes(monkeypatch):
 
 
 @pytest.mark.opengl
-def test_a_failed_dispatch_raises_before_its_result_can_be_read(monkeypatch):
+def test_a_failed_dispatch_raises_before_its_result_can_be_read(monkeypatch, tuning):
     x, run = mg.ones(4), moderngl.ComputeShader.run
+    mg.gl.synchronize()
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match=r"exp: .* reported GL_INVALID_VALUE"):
         patch.setattr(moderngl.ComputeShader, "run", lambda self, groups: run(self, -1))
-        x.exp()
+        x.exp().numpy()
     assert (x * 2).tolist() == [2] * 4

@@ -77,8 +77,10 @@ CASES = {
         111,
         "float f(int a) { return 1; } float f(float a) { return 10; } float f(vec2 a) { return 100; }",
     ),
-    "a built-in that fits beats an overload that does not": case(
-        "y = max(i, 3) / 2;", np.maximum(I, 3) // 2, "float max(float a, float b) { return -1.0; }"
+    "a function hides a built-in only from later code": case(
+        "y = earlier(x) + floor(x) + mod(x, 4.0);",
+        X - 100 + X % 4,
+        "float earlier(float a) { return floor(a); } float floor(float a) { return -100.0; }",
     ),
     "integers": case(
         "y = (i - 35) / 4 + ((i - 35) >> 1) + int(uint(-i) >> 31) + int(-x / 4.0);",

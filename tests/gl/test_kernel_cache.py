@@ -303,7 +303,7 @@ def test_a_prepared_slice_slides_on_one_program(name, shape, dtype, attrs, plann
     assert (len(planned), gl_calls.compilations) == (1, compilations)
 
 
-def test_a_prepared_slice_of_rows_loads_fours(planned):
+def test_a_prepared_slice_of_rows_loads_fours(planned, software_tuning):
     array = noise(20, 8)
     x, weight = mg.tensor(array), mg.tensor(noise(8, 4))
     run = prepared(call_of("matmul", x[:5]._value, weight._value, transposed=""))

@@ -114,7 +114,7 @@ def test_an_optimizer_updates_small_parameters_together(gl_calls):
     assert [param.tolist() for param in params] == [[1 - n / 2] * n for n in range(1, 7)]
 
 
-def test_a_merged_launch_can_be_split(gl_calls):
+def test_a_merged_launch_can_be_split(gl_calls, software_tuning):
     x = mg.arange(300.0)
     with strict_mode(max_groups=2):
         doubled, negated = mg.compile(lambda: (x * 2, -x))()

@@ -361,7 +361,7 @@ def test_the_largest_rank(strict):
 
 
 @pytest.mark.parametrize("kind", ["elementwise", "shader"])
-def test_a_declared_loop_is_right_or_refused(kind, own_registry):
+def test_a_declared_loop_is_right_or_refused(kind, own_registry, software_tuning):
     helpers = "float count_to(float n) { float y = 0.0; while (y < n) y += 1.0; return y; }"
     whole = f"""
         layout(local_size_x = 1) in;

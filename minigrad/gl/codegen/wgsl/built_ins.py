@@ -61,12 +61,6 @@ def written_in_glsl() -> dict[str, list[Function]]:
     return parse(tokenize("".join(variants))).functions
 
 
-def takes_as_they_are(name: str, arguments: list[Type]) -> bool:
-    """Whether a built-in of that name needs no conversion. It then wins over a shader's own overload that does."""
-    is_for_integers = name in _ON_ANY_NUMBERS or name in _BIT_COUNTS or name in _BIT_FIELDS
-    return is_for_integers and {kind.base for kind in arguments} in ({"int"}, {"uint"})
-
-
 def call_built_in(out: Writer, name: str, arguments: list[Term]) -> Term:
     """A call of a function that has no `out` parameter. The driver checks the number of arguments."""
     if arguments:

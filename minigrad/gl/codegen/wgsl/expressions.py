@@ -38,9 +38,10 @@ _NOTHING = Term("", VOID)
 class Expressions(Writer):
     """A writer that knows the variables in scope."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, function: syntax.Function | None = None) -> None:
         super().__init__(module.structs)
         self.module = module
+        self.function = function
         self.scope: collections.ChainMap[str, Term | Place] = collections.ChainMap()
 
     def value(self, node: Node) -> Term:
@@ -218,7 +219,7 @@ class Expressions(Writer):
             return _NOTHING
         if name in MEMORY_BARRIERS or name == "memoryBarrierShared":  # In WGSL, `barrier` does their work.
             return _NOTHING
-        callee = self.module.function(name, [x.type for x in arguments])
+        callee = self.module.function(name, [x.type for x in arguments], self.function)
         if callee is None:
             return call_built_in(self, name, arguments)
 

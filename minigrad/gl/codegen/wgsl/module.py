@@ -10,7 +10,7 @@ from minigrad.gl.codegen.glsl.packing import packing
 from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.glsl.types import Type
 from minigrad.gl.codegen.wgsl import syntax
-from minigrad.gl.codegen.wgsl.built_ins import ATOMICS, takes_as_they_are, written_in_glsl
+from minigrad.gl.codegen.wgsl.built_ins import ATOMICS, written_in_glsl
 from minigrad.gl.codegen.wgsl.expressions import MEMORY_BARRIERS, Expressions
 from minigrad.gl.codegen.wgsl.operators import can_convert, cast
 from minigrad.gl.codegen.wgsl.statements import Statements, blaming
@@ -215,13 +215,11 @@ class Module:
         overloads = [*self._unit.functions.get(name, ()), *written_in_glsl().get(name, ())]
         return any(_direction(x) != "in" for function in overloads for x in function.parameters)
 
-    def function(self, name: str, arguments: list[Type]) -> Callee | None:
+    def function(self, name: str, arguments: list[Type], caller: syntax.Function | None = None) -> Callee | None:
         """The overload that takes these arguments, if one is written in GLSL."""
-        for functions in self._unit.functions, written_in_glsl():
+        is_visible = caller is None or (name in caller.sees and caller in self._unit.functions.get(caller.name, ()))
+        for functions in self._unit.functions if is_visible else {}, written_in_glsl():
             if function := self._choose(functions.get(name, []), arguments):
-                is_exact = [kind for kind, _ in self._parameters(function)] == arguments
-                if not is_exact and takes_as_they_are(name, arguments):
-                    return None
                 if function not in self._callees:
                     self._callees[function] = None
                     self._callees[function] = self._translate(function)

@@ -202,9 +202,10 @@ class _Parser:
                 self._expect(",")
             own_qualifiers, kind = self._qualifiers(), self._type()
             parameters.append(self._declarator(own_qualifiers, kind, self._name() if self.word.isidentifier() else ""))
-        if not self._accept(";"):  # A prototype says nothing that the definition does not.
-            function = syntax.Function(returns, name, parameters, self._block(), self._precise)
-            self.unit.functions.setdefault(name, []).append(function)
+        overloads = self.unit.functions.setdefault(name, [])
+        if not self._accept(";"):  # A prototype only makes the name known.
+            sees = frozenset(self.unit.functions)
+            overloads.append(syntax.Function(returns, name, parameters, self._block(), self._precise, sees))
 
     # Statements
 

@@ -33,7 +33,7 @@ class Statements(Expressions):
     """The writer of one function's body."""
 
     def __init__(self, module: Module, function: syntax.Function, returns: Type) -> None:
-        super().__init__(module)
+        super().__init__(module, function)
         self._returns = returns
         self._precise = _precise_variables(function)
         self._copies = 1  # How many times the unrolled loops around it repeat the present statement.
