@@ -68,6 +68,16 @@ def test_division_at_the_ends_of_the_range(rough_division):
         ("-(2.0 * -a / b) * 0.5", ""),
         ("ratio(a, b)", "float ratio(float top, float bottom) { top /= bottom; return top; }"),
         ("ratio(vec3(a), b).z", "vec3 ratio(vec3 top, float bottom) { return top / bottom; }"),
+        (
+            "f(a, b)",
+            "float f(float a, float b) { vec2 v[1]; v[0].y = a; if (b > 0.0) v[0].y /= b, a = 0.0; return v[0].y; }",
+        ),
+        ("f(a, b)", "float f(float a, float b) { for (int k = 0; k < 1; a /= b) k++; return a; }"),
+        (
+            "f(a, b)",
+            "float g() { const float a = 1.0; return a; }"
+            "float f(float a, float b) { const float c = a; return c / b; }",
+        ),
         ("a / b + float(int(b) / 1000) + HALF - 0.5", "const float HALF = 1.0 / 2.0;"),
     ],
 )
@@ -89,3 +99,18 @@ def test_the_divisions_of_a_declared_op_are_exact_too(rough_division, glsl, help
 def test_a_helper_keeps_the_term_of_a_compensated_sum(tuning, helpers):
     op = mg.elementwise(glsl="lost(a, b)", helpers=helpers)(lambda a, b: b - ((a + b) - a))
     assert op(mg.full((5,), 1e8), mg.ones(5)).tolist() == [1] * 5
+
+
+@pytest.mark.parametrize(
+    ("helpers", "expected"),
+    [
+        ("float f(float x) { float k = 3.0; return k++ - x / 2.0; }", 2.5),
+        ("float f(float x) { float k = 3.0; return 2.0 * -x / --k; }", -1),
+        ("float n = 1.0; float f(float x) { struct S { int a; }; S n = S(int(x)); return n.a / 2; }", 0),
+        ("float f(float x) { float a[2] = float[2](8, 8); int k = 0; a[k++] /= 2.0 * x; return a[0] + k; }", 5),
+        ("float f(float x) { float safe_div = 4.0; return x / safe_div; }", 0.25),
+        ("float f(float x) { const float H = 1.0, Q = H / 4.0; return x * Q; }", 0.25),
+    ],
+)
+def test_rewriting_a_division_keeps_its_meaning(tuning, helpers, expected):
+    assert mg.elementwise(glsl="f(x)", helpers=helpers)(lambda x: x)(mg.ones(3)).tolist() == [expected] * 3

@@ -82,6 +82,18 @@ CASES = {
         X - 100 + X % 4,
         "float earlier(float a) { return floor(a); } float floor(float a) { return -100.0; }",
     ),
+    "a later overload takes no earlier call": case(
+        "y = g() + f(i);",
+        12,
+        "float f(float a) { return 1; } float g() { return f(1); } float f(int a) { return 10 + g(); }",
+    ),
+    "a prototype is seen": case("y = g();", 2, "float f(int); float g() { return f(1); } float f(int a) { return 2; }"),
+    "abs and sign make a uint a float": case("y = abs(uint(i) + 1u) / 2 + sign(uvec2(i)).x;", X / 2 + (I > 0)),
+    "guarded neighbours in a short loop": case(
+        "vec3 v = vec3(1, 2, 4);"
+        "for (int k = 0; k < 3; k++) { if (k > 0) y += xs[k - 1]; y += k < 2 ? v[k + 1] : 0.0; }",
+        9,
+    ),
     "integers": case(
         "y = (i - 35) / 4 + ((i - 35) >> 1) + int(uint(-i) >> 31) + int(-x / 4.0);",
         np.trunc((I - 35) / 4) + ((I - 35) >> 1) + (I > 0) + np.trunc(-X / 4),
@@ -142,6 +154,35 @@ def test_it_computes_what_glsl_says(name):
     assert_allclose(op(mg.tensor(X)).numpy(), np.broadcast_to(expected, X.shape), rtol=1e-6)
 
 
+T = np.clip((X - 10) / 40, 0, 1)
+BUILT_INS = {
+    "smoothstep(V(10), V(50), v)": T * T * (3 - 2 * T),
+    "smoothstep(10.0, 50.0, v)": T * T * (3 - 2 * T),
+    "mod(v, V(8)) + mod(v, 4.0)": X % 8 + X % 4,
+    "V(isnan(v)) + V(isinf(v * 1e37))": X > 34,
+    "normalize(v) * length(V(1))": 1,
+    "reflect(v, normalize(V(1)))": -X,
+    "refract(v, normalize(V(-1)), 1.0)": X,
+    "faceforward(V(1), v - 9.5, V(1))": np.where(X < 9.5, 1, -1),
+    "mix(V(0), v, 0.5) + step(9.5, v) + clamp(v, 2.0, 5.0)": X / 2 + (X > 9.5) + X.clip(2, 5),
+}
+
+
+@pytest.mark.shaders
+@pytest.mark.parametrize("kind", ["float", "vec3"])
+@pytest.mark.parametrize("call", BUILT_INS)
+def test_built_ins_take_scalars_and_vectors(call, kind):
+    op = mg.shader(glsl=source(f"V v = V(x); y = float({call});", f"#define V {kind}"), shape=lambda xs: xs.shape)
+    assert_allclose(op(lambda xs: xs)(mg.tensor(X)).numpy(), np.broadcast_to(BUILT_INS[call], X.shape), rtol=1e-5)
+
+
+@pytest.mark.shaders
+def test_too_much_shared_memory_is_refused():
+    op = mg.shader(glsl=source("s[i] = x; y = s[i];", "shared float s[100000];"), shape=lambda xs: xs.shape)
+    with pytest.raises(RuntimeError, match="shared"):
+        op(lambda xs: xs)(mg.tensor(X))
+
+
 def translated(glsl):
     return translate(read(glsl))
 
@@ -157,7 +198,10 @@ def test_it_translates_to_wgsl(name):
         ("double d = x; y = float(d);", "", "no type double"),
         ("y = dFdx(x);", "", r"no function dFdx\(float\)"),
         ("y = f(x);", "float f(float a) { return f(a); }", "f calls itself"),
-        ("float a[int(sqrt(4.0))];", "", "computed from integers alone"),
+        ("float a[int(sqrt(4.0))];", "", "computed from scalar integers alone"),
+        ("float a[]; a[2] = x;", "", "needs a length"),
+        ("float a[100000]; a[i] = x;", "", "use a buffer"),
+        ("const int N = 3; struct S { float a[N]; }; S s;", "const int N = 2;", "outside all functions"),
         ("y = nowhere;", "", "nowhere is not declared"),
         ("y = m[0][0][0];", "layout(row_major) buffer M { mat4 m[]; };", r"no layout\(row_major\)"),
         (

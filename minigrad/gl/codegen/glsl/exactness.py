@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from minigrad.gl.codegen.glsl.inference import type_of
 from minigrad.gl.codegen.glsl.keywords import PRECISION_QUALIFIERS
@@ -28,8 +28,9 @@ def with_precise(helpers: Tokens) -> Tokens:
     for overloads in scope.functions.values():
         for function in overloads:
             for position in function.body:
-                if words[position] == "return" and _may_hold_floats(function.returns.base, scope):
-                    edited.words[position] = f"{{ precise {function.returns} returned_ ="
+                returns = function.returns
+                if words[position] == "return" and not returns.lengths and _may_hold_floats(returns.base, scope):
+                    edited.words[position] = f"{{ precise {returns} returned_ ="
                     edited.words[next(helpers.find(";", position), position)] += " return returned_; }"
     return tokenize(edited.text())
 
@@ -54,8 +55,8 @@ def _declarations(code: Tokens, scope: Scope, span: range) -> Iterator[int]:
 
 def with_exact_divisions(expression: Tokens, parameters: Mapping[str, Type], helpers: Tokens) -> Tokens:
     """An expression with each division of floats as a call of `safe_div`."""
-    edited = expression.copy()
-    _rewrite_divisions(expression, edited, range(len(expression.words)), parameters, helpers)
+    edited, constants = expression.copy(), _constants(helpers, range(0)) - parameters.keys()
+    _rewrite_divisions(expression, edited, range(len(expression.words)), parameters, constants, helpers)
     return edited
 
 
@@ -65,28 +66,41 @@ def with_exact_divisions_inside(helpers: Tokens) -> Tokens:
     for overloads in scope.functions.values():
         for function in overloads:
             whole = range(helpers.enclosing(function.body.start - 2), function.body.stop)
+            if not {"struct", "safe_div"}.isdisjoint(_local_names(helpers, function.body)):
+                continue  # Its variables cannot all be told apart, or one hides the function.
             variables: dict[str, Type | None] = dict(scope.variables)
+            own = set()
             for start in _declarations(helpers, scope, whole):
                 is_parameter = start < function.body.start
                 end = function.body.start - 2 if is_parameter else next(helpers.find(";", start), start)
                 statement = helpers.split(range(start, end), ",")[0] if is_parameter else range(start, end)
                 for name, kind in declared(helpers, statement).items():
                     variables[name] = kind if variables.get(name, kind) == kind else None  # None if it has two types.
-            _rewrite_divisions(helpers, edited, function.body, variables, helpers)
+                    own.add(name)
+            constants = _constants(helpers, function.body, hidden=own)
+            _rewrite_divisions(helpers, edited, function.body, variables, constants, helpers)
     return edited
 
 
+def _local_names(code: Tokens, body: range) -> set[str]:
+    return {code.words[at] for at in body if code.words[at + 1] != "("}
+
+
 def _rewrite_divisions(
-    code: Tokens, edited: Tokens, span: range, variables: Mapping[str, Type | None], helpers: Tokens
+    code: Tokens,
+    edited: Tokens,
+    span: range,
+    variables: Mapping[str, Type | None],
+    constants: Set[str],
+    helpers: Tokens,
 ) -> None:
     known = {name: kind for name, kind in variables.items() if kind is not None}
-    constants = _constants(helpers)
+    in_constants = {position for statement in _const_statements(code) for position in statement}
     for position in span:
-        if code.words[position] == "/":
+        if code.words[position] == "/" and position not in in_constants:
             left, right = range(_start_of_product(code, position), position), _operand_after(code, position)
-        elif code.words[position] == "/=" and code.words[position - 2] in (";", "{", "}", ")", "else"):
-            left = range(position - 1, position)
-            right = range(position + 1, next(code.find(";", position), position))
+        elif code.words[position] == "/=" and (sides := _sides_of_assignment(code, position)):
+            left, right = sides
         else:
             continue
         names = {code.words[at] for at in (*left, *right) if _is_variable(code, at)}
@@ -99,16 +113,42 @@ def _rewrite_divisions(
         if result.shape:
             opening, comma, closing = f"safe_div{result.shape[0]}({result}(", f"), {result}(", "))"
         if code.words[position] == "/=":
-            opening = f"{code.words[left.start]} = {opening}"
+            opening = f"{''.join(code[left])} = {opening}"
         edited.words[left.start] = opening + edited.words[left.start]
         edited.gaps[position], edited.words[position] = edited.gaps[position].rstrip(" "), comma
         edited.words[right.stop - 1] += closing
 
 
-def _constants(helpers: Tokens) -> set[str]:
-    statements = [range(start, next(helpers.find(";", start), start)) for start in helpers.find("const")]
-    in_brackets = {span for span in statements if helpers.words[helpers.enclosing(span.start)] == "("}
-    return {name for span in statements if span not in in_brackets for name in declared(helpers, span)}
+def _sides_of_assignment(code: Tokens, operator: int) -> tuple[range, range] | None:
+    """The target and the value of a `/=` that starts a statement, if naming its target twice does no harm."""
+    words, start = code.words, operator - 1
+    while words[start] == "]" or words[start - 1] == ".":
+        start = max(code.enclosing(start), 1) - 1 if words[start] == "]" else start - 2
+    is_plain = all(word.isidentifier() or word.isdecimal() or word in "[].+-*" for word in words[start:operator])
+    if not is_plain or words[start - 1] not in (";", "{", "}", ")", ":", "else"):
+        return None
+    bracket = code.enclosing(start)
+    if bracket < 0:
+        return None
+    stop = min(next(code.find(";", operator), len(words)), code.closing(bracket))
+    return range(start, operator), code.split(range(operator + 1, stop), ",")[0]
+
+
+def _const_statements(code: Tokens) -> list[range]:
+    starts = [start for start in code.find("const") if code.words[code.enclosing(start)] != "("]
+    return [range(start, next(code.find(";", start), start)) for start in starts]
+
+
+def _constants(helpers: Tokens, body: range, hidden: Set[str] = frozenset()) -> set[str]:
+    """The names that the compiler knows the values of in a function's body, whose own variables are `hidden`."""
+    statements = _const_statements(helpers)
+    names = {name for span in statements if helpers.enclosing(span.start) < 0 for name in declared(helpers, span)}
+    names -= hidden
+    for span in statements:
+        own = declared(helpers, span).keys()
+        if span.start in body and {helpers.words[at] for at in span if helpers.words[at] in hidden} <= names | own:
+            names |= own
+    return names
 
 
 def _is_variable(code: Tokens, position: int) -> bool:
@@ -133,7 +173,8 @@ def _start_of_product(code: Tokens, operator: int) -> int:
     start = operator
     while start > 0:
         word = code.words[start - 1]
-        is_sign = word in _SIGNS and not _ends_an_operand(code.words[start - 2])
+        before = code.words[start - 2]
+        is_sign = word in _SIGNS and not _ends_an_operand(before) and before not in ("++", "--")
         if word in (")", "]"):
             start = max(code.enclosing(start - 1), 0)
         elif _ends_an_operand(word) or word in _WITHIN_A_PRODUCT or is_sign:

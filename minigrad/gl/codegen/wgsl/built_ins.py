@@ -96,7 +96,8 @@ def _arithmetic(out: Writer, name: str, arguments: list[Term]) -> Term | None:
         floats = alike(out, arguments, "float")
         return _call(out, floats[0].type if name in _ON_FLOATS else FLOAT, _ON_FLOATS.get(name, name), floats)
     if name in _ON_ANY_NUMBERS:
-        numbers = alike(out, arguments)
+        is_unsigned = name in ("abs", "sign") and arguments[0].type.base == "uint"  # GLSL converts that to a float.
+        numbers = alike(out, arguments, "float" if is_unsigned else "")
         constants: list[Any] = [x.constant for x in numbers]
         if None not in constants and len(constants) == {"min": 2, "max": 2, "clamp": 3}.get(name, 1):
             return out.literal(numbers[0].type, _ON_ANY_NUMBERS[name](*constants))

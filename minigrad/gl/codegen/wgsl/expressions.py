@@ -25,6 +25,7 @@ from minigrad.gl.codegen.wgsl.writer import (
     Writer,
     is_numeric,
     length_of,
+    spelled,
 )
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Expressions(Writer):
         """The value of an integer expression that must be known now."""
         number = self.constant(node)
         if number is None:
-            raise UntranslatableError("expected a constant that is computed from integers alone")
+            raise UntranslatableError("expected a constant that is computed from scalar integers alone")
         return number
 
     def resolve(self, written: syntax.TypeName) -> Type:
@@ -159,15 +160,18 @@ class Expressions(Writer):
     def _item(self, owner: Term | Place, subscript: Term) -> Term | Place:
         if subscript.type not in (INT, UINT):
             raise UntranslatableError(f"a subscript is an int or a uint, and not a {subscript.type}")
-        kind = owner.type.item()
-        if isinstance(owner, Place) and owner.length:
+        kind, number = owner.type.item(), subscript.constant
+        is_unsized = isinstance(owner, Place) and bool(owner.length)
+        if number is not None and (number < 0 or (not is_unsized and number >= length_of(owner.type))):
+            # In an unrolled loop, a branch that is never taken may have this. WGSL would refuse it as a constant.
+            subscript = self.let(subscript.type, f"{subscript.text} + {spelled(subscript.type)}({operators.ZERO})")
+        if isinstance(owner, Place) and is_unsized:
             is_inside = f"{cast(self, subscript, 'uint').text} < {owner.length}"
             return owner._replace(text=f"{owner.text}[{subscript.text}]", type=kind, length="", is_inside=is_inside)
         if isinstance(owner, Place) and owner.lanes:
             owner = self.load(owner)
-        # In an unrolled loop, a branch that is never taken may have a subscript that WGSL would refuse as a literal.
-        is_literal = subscript.constant in range(length_of(owner.type))
-        text = f"{owner.text}[{subscript.constant if is_literal else subscript.text}]"
+        length_of(owner.type)  # It refuses a scalar.
+        text = f"{owner.text}[{subscript.text if subscript.constant is None else subscript.constant}]"
         return owner._replace(text=text, type=kind) if isinstance(owner, Place) else self.let(kind, text)
 
     def _length(self, owner: Term | Place) -> Term:

@@ -6,8 +6,6 @@ import math
 from typing import NamedTuple
 
 from minigrad.core.layout import ceil_div
-from minigrad.gl.codegen.glsl.packing import packing
-from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.glsl.types import Type
 from minigrad.gl.codegen.wgsl import syntax
 from minigrad.gl.codegen.wgsl.built_ins import ATOMICS, written_in_glsl
@@ -60,6 +58,7 @@ class Module:
         self.uniforms: dict[str, UniformSlot] = {}
         self.buffers: list[BufferSlot] = []
         self.words = 1  # At binding 0. The first is always zero.
+        self.shared_bytes = 0
         self._unit = unit
         self._all_writable = all_writable
         self._declared = {x.node.name: (x, x.node) for x in unit.variables if isinstance(x.node, Variable)}
@@ -152,6 +151,10 @@ class Module:
 
     def _declare(self, space: str, name: str, kind: Type, attributes: str = "") -> Place:
         place, scalar = Place(f"g{len(self._sections)}_{name.replace('.', '_')}", kind), ""
+        if space == "private":
+            self._entry.refuse_huge(kind)
+        if space == "workgroup":
+            self.shared_bytes += self._entry.bytes_of(kind)
         if space != "private" and name.partition(".")[0] in self._atomic_roots:
             if kind._replace(lengths=()) not in (INT, UINT):
                 raise UntranslatableError(f"on WebGPU, atomics need plain ints or uints: declare {name} as those")
@@ -171,7 +174,7 @@ class Module:
         if variable.qualifiers & {"coherent", "volatile"} and self._atomic_roots and place.form != "atomic":
             raise UntranslatableError("on WebGPU, workgroups see only each other's atomics: use a second launch")
         word = self._new_words(1)
-        stride = packing(kind.item() if is_unsized else kind, tokenize(""), self.structs).stride
+        stride = self._entry.bytes_of(kind.item() if is_unsized else kind)
         self.buffers.append(BufferSlot(block, is_read_only, stride, word))
         return place._replace(is_writable=is_writable, length=_word(word) if is_unsized else "")
 
@@ -217,9 +220,12 @@ class Module:
 
     def function(self, name: str, arguments: list[Type], caller: syntax.Function | None = None) -> Callee | None:
         """The overload that takes these arguments, if one is written in GLSL."""
-        is_visible = caller is None or (name in caller.sees and caller in self._unit.functions.get(caller.name, ()))
-        for functions in self._unit.functions if is_visible else {}, written_in_glsl():
-            if function := self._choose(functions.get(name, []), arguments):
+        own = self._unit.functions.get(name, [])
+        if caller is not None:
+            is_built_in = caller not in self._unit.functions.get(caller.name, ())
+            own = [] if is_built_in else [function for function in own if function.declared_at <= caller.position]
+        for overloads in own, written_in_glsl().get(name, []):
+            if function := self._choose(overloads, arguments):
                 if function not in self._callees:
                     self._callees[function] = None
                     self._callees[function] = self._translate(function)
@@ -233,12 +239,13 @@ class Module:
 
     def _choose(self, overloads: list[syntax.Function], arguments: list[Type]) -> syntax.Function | None:
         """The overload that needs the fewest conversions."""
-        fitting = {}
+        fitting: dict[object, tuple[int, syntax.Function]] = {}
         for function in overloads:
             if len(function.parameters) == len(arguments):
                 pairs = list(zip(self._parameters(function), arguments, strict=True))
                 if all(_can_pass(given, *parameter) for parameter, given in pairs):
-                    fitting[tuple(pairs)] = sum(kind != given for (kind, _), given in pairs), function
+                    # Two of built_ins.glsl can be alike for scalars. Then the first counts.
+                    fitting.setdefault(tuple(pairs), (sum(kind != given for (kind, _), given in pairs), function))
         fewest = min((count for count, _ in fitting.values()), default=0)
         best = [function for count, function in fitting.values() if count == fewest]
         if len(best) > 1:

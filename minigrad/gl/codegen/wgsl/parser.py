@@ -31,6 +31,8 @@ class _Parser:
         self._position = 0
         self._precise: set[str] = set()  # Of the function that is being read.
         self._precise_globals: set[str] = set()
+        self._first_declared: dict[tuple[object, ...], int] = {}
+        self._is_in_function = False
 
     @property
     def word(self) -> str:
@@ -133,6 +135,8 @@ class _Parser:
             return TypeName(self._name(), self._lengths())
         name = f"unnamed{self._position}" if self.word == "{" else self._name()
         members = self._members()
+        if self._is_in_function and any(isinstance(x, syntax.Name) for member in members for x in member.type.walk()):
+            raise self._error(f"the lengths in {name} have names: declare that struct outside all functions")
         if self.unit.structs.setdefault(name, members) != members:
             raise self._error(f"two structs are called {name}: rename one")
         return TypeName(name, self._lengths())
@@ -202,10 +206,14 @@ class _Parser:
                 self._expect(",")
             own_qualifiers, kind = self._qualifiers(), self._type()
             parameters.append(self._declarator(own_qualifiers, kind, self._name() if self.word.isidentifier() else ""))
-        overloads = self.unit.functions.setdefault(name, [])
-        if not self._accept(";"):  # A prototype only makes the name known.
-            sees = frozenset(self.unit.functions)
-            overloads.append(syntax.Function(returns, name, parameters, self._block(), self._precise, sees))
+        position = self._position
+        signature = name, *[(x.type.name, len(x.type.lengths)) for x in parameters]
+        declared_at = self._first_declared.setdefault(signature, position)
+        if not self._accept(";"):
+            self._is_in_function = True
+            function = syntax.Function(returns, name, parameters, self._block(), self._precise, declared_at, position)
+            self._is_in_function = False
+            self.unit.functions.setdefault(name, []).append(function)
 
     # Statements
 

@@ -204,7 +204,8 @@ class Function(Node):
     parameters: list[Variable]
     body: Block
     precise: set[str]  # The variables that it declares `precise`, with "return" if its result is.
-    sees: frozenset[str]  # The functions that are declared before it. A later one hides no built-in from it.
+    declared_at: int  # The position of its first prototype, or its own. Code before that does not see it.
+    position: int
 
 
 @dataclass

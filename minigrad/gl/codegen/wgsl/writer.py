@@ -11,10 +11,13 @@ import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from minigrad.gl.codegen.glsl.packing import packing
+from minigrad.gl.codegen.glsl.tokens import tokenize
 from minigrad.gl.codegen.glsl.types import Structs, Type
 from minigrad.gl.codegen.wgsl.syntax import UntranslatableError
 
 SCALARS = {"bool": "bool", "int": "i32", "uint": "u32", "float": "f32"}
+MAX_VARIABLE_BYTES = 2**15  # The time to compile grows with the square of a variable's size.
 BOOL, INT, UINT, FLOAT, VOID = map(Type, [*SCALARS, "void"])
 
 
@@ -111,9 +114,22 @@ class Writer:
 
     def variable(self, kind: Type, value: Term | None = None, name: str = "") -> Place:
         """Declare a variable. Its number keeps it apart from WGSL's keywords, and from others of its name."""
+        if kind.lengths or kind.base in self.structs:
+            self.refuse_huge(kind)
         name = f"v{next(self._numbers)}_{name}".rstrip("_")
         self.emit(f"var {name}: {spelled(kind)}{f' = {value.text}' if value else ''};")
         return Place(name, kind)
+
+    def bytes_of(self, kind: Type) -> int:
+        """The room that a value takes."""
+        if "" in kind.lengths:
+            raise UntranslatableError("an array needs a length")
+        return packing(kind, tokenize(""), self.structs).stride
+
+    def refuse_huge(self, kind: Type) -> None:
+        """Raise if it is too large for a variable of one invocation."""
+        if self.bytes_of(kind) > MAX_VARIABLE_BYTES:
+            raise UntranslatableError(f"a {kind} takes more than {MAX_VARIABLE_BYTES:,} bytes: use a buffer")
 
     def literal(self, kind: Type, number: float) -> Term:
         """A scalar. An integer wraps around at 32 bits."""

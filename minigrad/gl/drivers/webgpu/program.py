@@ -37,6 +37,8 @@ class WebGpuProgram(Program):
         self.uniform_bytes = 16 * ceil_div(module.words, 4)
         if self.uniform_bytes > MAX_UNIFORM_BYTES:
             raise ShaderError(f"Its uniforms take more than {MAX_UNIFORM_BYTES:,} bytes: use a buffer.", source)
+        if module.shared_bytes > (allowed := device.limits["max-compute-workgroup-storage-size"]):
+            raise ShaderError(f"Its shared variables take more than the {allowed:,} bytes that this GPU has.", source)
         # The shader holds each default, and no bytes stand for that.
         self.uniforms = {
             name: Uniform(_LETTERS[slot.scalar], slot.size, b"" if slot.has_default else None)
