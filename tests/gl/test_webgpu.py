@@ -88,6 +88,27 @@ def test_it_computes_and_refuses_to_share_a_context(wgpu, run_python):
     run_python(source, MINIGRAD_DRIVER="webgpu")
 
 
+def test_precise_reaches_the_functions_of_a_whole_shader(wgpu, run_python):
+    source = """
+        import minigrad as mg
+
+        GLSL = '''
+        layout(local_size_x = 1) in;
+        readonly buffer X { float x[]; };
+        writeonly buffer Result { float result[]; };
+        float rounded(float a) { return (a + 1e8) - 1e8; }
+        void round_into(float a, out float b) { float sum = a + 1e8; b = sum - 1e8; }
+        void main() {
+            precise float first = rounded(x[0]), second;
+            round_into(x[0], second);
+            result[0] = first + second;
+        }
+        '''
+        assert mg.shader(glsl=GLSL, shape=lambda x: (1,))(lambda x: x)(mg.tensor([7.0])).item() == 16
+    """
+    run_python(source, MINIGRAD_DRIVER="webgpu")
+
+
 def test_an_adapter_with_fast_maths_is_not_used(wgpu, run_python):
     source = """
         import minigrad as mg

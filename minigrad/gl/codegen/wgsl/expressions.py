@@ -223,7 +223,7 @@ class Expressions(Writer):
             return _NOTHING
         if name in MEMORY_BARRIERS or name == "memoryBarrierShared":  # In WGSL, `barrier` does their work.
             return _NOTHING
-        callee = self.module.function(name, [x.type for x in arguments], self.function)
+        callee = self.module.function(name, [x.type for x in arguments], self.function, self.is_precise)
         if callee is None:
             return call_built_in(self, name, arguments)
 

@@ -63,7 +63,8 @@ class Module:
         self._all_writable = all_writable
         self._declared = {x.node.name: (x, x.node) for x in unit.variables if isinstance(x.node, Variable)}
         self._variables: dict[str, Term | Place] = {}
-        self._callees: dict[syntax.Function, Callee | None] = {}  # None while it is being translated.
+        # By function, and whether the caller is precise. None while it is being translated.
+        self._callees: dict[tuple[syntax.Function, bool], Callee | None] = {}
         self._sections: list[str] = []
         self._inputs: list[str] = []
         self._entry = Expressions(self)  # It sets the globals, and then calls `main`.
@@ -218,7 +219,9 @@ class Module:
         overloads = [*self._unit.functions.get(name, ()), *written_in_glsl().get(name, ())]
         return any(_direction(x) != "in" for function in overloads for x in function.parameters)
 
-    def function(self, name: str, arguments: list[Type], caller: syntax.Function | None = None) -> Callee | None:
+    def function(
+        self, name: str, arguments: list[Type], caller: syntax.Function | None = None, is_precise: bool = False
+    ) -> Callee | None:
         """The overload that takes these arguments, if one is written in GLSL."""
         own = self._unit.functions.get(name, [])
         if caller is not None:
@@ -226,12 +229,13 @@ class Module:
             own = [] if is_built_in else [function for function in own if function.declared_at <= caller.position]
         for overloads in own, written_in_glsl().get(name, []):
             if function := self._choose(overloads, arguments):
-                if function not in self._callees:
-                    self._callees[function] = None
-                    self._callees[function] = self._translate(function)
-                if self._callees[function] is None:
+                key = function, is_precise
+                if key not in self._callees:
+                    self._callees[key] = None
+                    self._callees[key] = self._translate(function, is_precise)
+                if self._callees[key] is None:
                     raise UntranslatableError(f"{name} calls itself")
-                return self._callees[function]
+                return self._callees[key]
         return None
 
     def _parameters(self, function: syntax.Function) -> list[tuple[Type, str]]:
@@ -252,10 +256,11 @@ class Module:
             raise UntranslatableError(f"several functions called {best[0].name} fit: convert the arguments")
         return best[0] if best else None
 
-    def _translate(self, function: syntax.Function) -> Callee:
+    def _translate(self, function: syntax.Function, is_precise: bool) -> Callee:
         name = f"f{len(self._callees)}_{function.name}"
         callee = Callee(name, self._parameters(function), self._entry.resolve(function.returns))
-        body = Statements(self, function, callee.returns)
+        results = {"return", *[x.name for x in function.parameters if _direction(x) != "in"]}
+        body = Statements(self, function, callee.returns, function.precise | (results if is_precise else set()))
         signature = []
         for number, (parameter, (kind, direction)) in enumerate(
             zip(function.parameters, callee.parameters, strict=True)

@@ -32,10 +32,10 @@ def blaming(statement: Statement) -> Iterator[None]:
 class Statements(Expressions):
     """The writer of one function's body."""
 
-    def __init__(self, module: Module, function: syntax.Function, returns: Type) -> None:
+    def __init__(self, module: Module, function: syntax.Function, returns: Type, precise: set[str]) -> None:
         super().__init__(module, function)
         self._returns = returns
-        self._precise = _precise_variables(function)
+        self._precise = _with_their_sources(precise, function)
         self._copies = 1  # How many times the unrolled loops around it repeat the present statement.
 
     def write(self, statements: Sequence[Statement]) -> None:
@@ -165,16 +165,18 @@ def _targets(node: Node) -> Iterator[str]:
             yield name
         case syntax.Block() | syntax.If() | syntax.Loop() | syntax.Switch():
             return
+        case syntax.Call(_, arguments):  # Any of them may be an `out` argument.
+            yield from map(root_of, arguments)
     yield from (root_of(x.target) for x in node.walk() if isinstance(x, syntax.Assign))
 
 
-def _precise_variables(function: syntax.Function) -> set[str]:
-    """Those that are declared `precise`, and those that they are computed from."""
-    if not function.precise:
+def _with_their_sources(declared: set[str], function: syntax.Function) -> set[str]:
+    """The variables that must be precise, and those that they are computed from."""
+    if not declared:
         return set()
     nodes = [x.node for x in function.body.walk() if isinstance(x, Statement)]
     steps = [(set(_targets(node)), node) for node in nodes]
-    precise, known = set(function.precise), 0
+    precise, known = set(declared), 0
     while len(precise) > known:
         known = len(precise)
         for targets, node in reversed(steps):
