@@ -11,7 +11,7 @@ cd "$1"
 
 . /etc/os-release
 suite=$VERSION_CODENAME-backports
-mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $VERSION_CODENAME" | sed -n 1p)
+mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $VERSION_CODENAME" | sed -n 1p)
 for kind in deb deb-src; do
   echo "$kind [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
 done >sources.list

@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import sys
+import textwrap
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -54,6 +55,18 @@ def test_asking_for_gl_forbids_the_fallback(run_python):
     done = run_python(COMPUTE, check=False, MINIGRAD_DEVICE="gl", DISPLAY=None, **NO_DRIVER)
     assert "RuntimeError: No OpenGL 4.3 context" in done.stderr
     assert not done.stdout
+
+
+@pytest.mark.opengl
+def test_an_error_that_is_left_from_opening_is_not_blamed_on_an_op(run_python):
+    source = """
+        import moderngl
+
+        read = moderngl.Context.info.fget
+        moderngl.Context.info = property(lambda ctx: (read(ctx), ctx.enable_direct(1))[0])  # 1 names no feature.
+    """
+    done = run_python(textwrap.dedent(source) + textwrap.dedent(COMPUTE))
+    assert done.stdout == "gl 600.0 True\n"
 
 
 def test_asking_for_the_cpu_opens_nothing(run_python):
