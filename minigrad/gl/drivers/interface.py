@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array
 from minigrad.core.state import state
-from minigrad.gl.codegen.glsl.shader import Shader
+from minigrad.gl.codegen.glsl.shader import GROUPS, Shader
 from minigrad.gl.codegen.limits import Limits
 
 Result = TypeVar("Result")
@@ -158,6 +158,14 @@ class DispatchPlan(NamedTuple):
     late: list[str]  # These get a value at each run.
     pieces: list[range]  # Of workgroups.
     is_long: bool = False  # Then each piece ends a submission, so that the GPU is never busy for long.
+
+    def all_constants(self) -> dict[str, bytes]:
+        """The constants, with the number of workgroups in the whole launch."""
+        return {**self.constants, GROUPS: struct.pack("I", self.pieces[-1].stop)}
+
+    def dispatches(self, group_size: int) -> list[tuple[bytes, int]]:
+        """For each piece, the value of the uniform that says where it starts, and its number of workgroups."""
+        return [(struct.pack("2I", piece.start, piece.start * group_size), len(piece)) for piece in self.pieces]
 
     def accesses(self, shader: Shader) -> tuple[list[int], list[int]]:
         """The slots that the shader may read, and those that it may write."""

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from minigrad.gl.codegen.glsl.shader import GROUPS, START
+from minigrad.gl.codegen.glsl.shader import START
 from minigrad.gl.drivers.interface import Dispatch, DispatchPlan, Lease
 from minigrad.gl.drivers.opengl import texels
 from minigrad.gl.drivers.opengl.functions import TEXTURE0, TEXTURE_BUFFER
@@ -29,13 +28,11 @@ class GlDispatch(Dispatch):
             (TEXTURE0 + unit, texels.TEXELS[block.element].words, *range_of[block])
             for unit, block in enumerate(program.textures)
         ]
-        constants = {**plan.constants, GROUPS: struct.pack("I", plan.pieces[-1].stop)}
+        constants = plan.all_constants()
         self._constants = [(program.locations[key], constants[key]) for key in constants.keys() & program.locations]
         self._late = [program.locations[key] for key in plan.late]
         self._start = program.locations.get(START)
-        self._pieces = [
-            (struct.pack("2I", piece.start, piece.start * program.group_size), len(piece)) for piece in plan.pieces
-        ]
+        self._pieces = plan.dispatches(program.group_size)
         self._is_long = plan.is_long
         self._reads, self._writes = plan.accesses(program.shader)
         self._slots = list({own.slot for own in plan.ranges})

@@ -12,7 +12,7 @@ import numpy as np
 import wgpu
 
 from minigrad.core.dtypes import Array
-from minigrad.gl.codegen.glsl.shader import GROUPS, START
+from minigrad.gl.codegen.glsl.shader import START
 from minigrad.gl.codegen.limits import MAX_BLOCKS, MAX_BYTES, Limits
 from minigrad.gl.drivers.batch import MAX_WAITING_UPLOAD, Batch, without_interruption
 from minigrad.gl.drivers.interface import STAGING_BYTES, Buffer, Dispatch, DispatchPlan, Driver, Lease, Program, Result
@@ -145,10 +145,11 @@ class WebGpuDispatch(Dispatch):
         self._plan = plan
         self._used = [(slot, plan.ranges[slot.block]) for slot in program.module.buffers]
         self._reads, self._writes = plan.accesses(program.shader)
+        self._pieces = plan.dispatches(program.group_size)
         self._bound: dict[tuple[Buffer, ...], tuple[Any, Any]] = {}
 
         self._words = bytearray(program.uniform_bytes)
-        for name, value in {**plan.constants, GROUPS: struct.pack("I", plan.pieces[-1].stop)}.items():
+        for name, value in plan.all_constants().items():
             program.set_uniform(self._words, name, value)
         for slot, buffer_range in self._used:
             struct.pack_into("I", self._words, 4 * slot.length_word, buffer_range.nbytes // slot.stride)
@@ -162,9 +163,9 @@ class WebGpuDispatch(Dispatch):
         words = self._words.copy()
         for name, value in zip(plan.late, values, strict=True):
             program.set_uniform(words, name, value)
-        for piece in plan.pieces:
-            program.set_uniform(words, START, struct.pack("2I", piece.start, piece.start * program.group_size))
-            batch.add(methodcaller("dispatch", pipeline, bind_group, bytes(words), len(piece)), reads, writes)
+        for start, groups in self._pieces:
+            program.set_uniform(words, START, start)
+            batch.add(methodcaller("dispatch", pipeline, bind_group, bytes(words), groups), reads, writes)
             if plan.is_long:
                 batch.submit()
 
