@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from minigrad.gl.codegen.glsl.keywords import MEMORY_QUALIFIERS, PRECISION_QUALIFIERS
 from minigrad.gl.codegen.glsl.tokens import ASSIGNMENTS, Tokens, is_directive
 from minigrad.gl.codegen.glsl.types import BUILT_IN
 from minigrad.gl.codegen.wgsl import syntax
 from minigrad.gl.codegen.wgsl.syntax import Block, Node, Statement, TypeName, UntranslatableError, Variable
+
+Item = TypeVar("Item")
 
 _STORAGE = frozenset({"const", "in", "out", "inout", "uniform", "buffer", "shared"})
 _QUALIFIERS = MEMORY_QUALIFIERS | PRECISION_QUALIFIERS | _STORAGE | {"layout"}
@@ -64,6 +69,20 @@ class _Parser:
         if not self.word.isidentifier():
             raise self._error(f"expected a name, but found {self.word!r}")
         return self._take()
+
+    def _list_before(self, end: str, read: Callable[[], Item]) -> list[Item]:
+        """Items with commas between them, and the word that ends them."""
+        items: list[Item] = []
+        while not self._accept(end):
+            if items:
+                self._expect(",")
+            items.append(read())
+        return items
+
+    def _list_in_brackets(self, read: Callable[[], Item]) -> list[Item]:
+        self._expect("(")
+        self._accept("void")
+        return self._list_before(")", read)
 
     # Declarations
 
@@ -171,14 +190,16 @@ class _Parser:
                 self._precise.add(self._take())
             return []
         shared = self._type()
-        variables: list[Variable] = []
-        while not self._accept(";"):
-            if variables:
-                self._expect(",")
-            variable = self._declarator(qualifiers, shared, self._name())
-            variable.value = self._initializer() if self._accept("=") else None
-            variables.append(variable)
-        return variables
+        return self._list_before(";", lambda: self._variable(qualifiers, shared))
+
+    def _variable(self, qualifiers: frozenset[str], shared: TypeName) -> Variable:
+        variable = self._declarator(qualifiers, shared, self._name())
+        variable.value = self._initializer() if self._accept("=") else None
+        return variable
+
+    def _parameter(self) -> Variable:
+        qualifiers, kind = self._qualifiers(), self._type()
+        return self._declarator(qualifiers, kind, self._name() if self.word.isidentifier() else "")
 
     def _declarator(self, qualifiers: frozenset[str], shared: TypeName, name: str) -> Variable:
         if "precise" in qualifiers:
@@ -198,14 +219,7 @@ class _Parser:
     def _function(self, qualifiers: frozenset[str]) -> None:
         self._precise = self._precise_globals | ({"return"} if "precise" in qualifiers else set())
         returns, name = self._type(), self._name()
-        self._expect("(")
-        self._accept("void")
-        parameters: list[Variable] = []
-        while not self._accept(")"):
-            if parameters:
-                self._expect(",")
-            own_qualifiers, kind = self._qualifiers(), self._type()
-            parameters.append(self._declarator(own_qualifiers, kind, self._name() if self.word.isidentifier() else ""))
+        parameters = self._list_in_brackets(self._parameter)
         position = self._position
         signature = name, *[(x.type.name, len(x.type.lengths)) for x in parameters]
         declared_at = self._first_declared.setdefault(signature, position)
@@ -327,11 +341,4 @@ class _Parser:
         return syntax.Call(name, self._arguments()) if self.word == "(" else syntax.Name(name)
 
     def _arguments(self) -> list[Node]:
-        self._expect("(")
-        self._accept("void")
-        arguments: list[Node] = []
-        while not self._accept(")"):
-            if arguments:
-                self._expect(",")
-            arguments.append(self._assignment())
-        return arguments
+        return self._list_in_brackets(self._assignment)
