@@ -30,6 +30,7 @@ class Calls:
 
         for counter, (owner, method) in entry_points().items():
             count(owner, method, counter)
+        count(moderngl.Buffer, "read", "downloads")  # moderngl's other way to download.
 
     def __getattr__(self, name):
         submit()
