@@ -16,6 +16,7 @@ from unittest import mock
 
 import minigrad as mg
 import minigrad.nn.functional as F
+from minigrad.core.layout import ceil_div
 from minigrad.core.op import Registry
 from minigrad.gl import executable
 from minigrad.gl.backend import backend
@@ -173,7 +174,7 @@ def row(name, surveys):
     first = next(iter(surveys.values()))[name]
     largest = max(range(len(first)), key=lambda position: first[position]["work"])
     threads, group = first[largest]["threads"], first[largest]["group"]
-    cells, missed = [name, len(first), f"{-(-threads // group):,} of {group}"], []
+    cells, missed = [name, len(first), f"{ceil_div(threads, group):,} of {group}"], []
     for gpu, found in surveys.items():
         figures, spills = found[name][largest], sum(launch["spills"] for launch in found[name])
         if gpu == "amd":

@@ -11,6 +11,7 @@ from drivers import DRIVER
 import minigrad as mg
 import minigrad.nn.functional as F
 from minigrad import __main__ as command
+from minigrad.core.layout import ceil_div
 from minigrad.gl import executable
 from minigrad.gl.drivers import pool
 from minigrad.gl.drivers.current import driver
@@ -33,7 +34,7 @@ def launches(monkeypatch, fresh_plans):
     sizes, prepare = [], executable.Step.__init__
 
     def noting(step, name, launch, *arguments):
-        sizes.append((launch.threads, -(-launch.threads // executable.program_of(launch).group_size)))
+        sizes.append((launch.threads, ceil_div(launch.threads, executable.program_of(launch).group_size)))
         prepare(step, name, launch, *arguments)
 
     monkeypatch.setattr(executable.Step, "__init__", noting)
