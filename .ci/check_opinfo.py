@@ -37,6 +37,8 @@ STABLE = {"sort": stable_sort, "argsort": stable_argsort, "topk": stable_topk}
 for op in op_db:
     if op.name in STABLE:
         op.op = STABLE[op.name]
+    elif op.name == "linalg.lstsq":  # One variant drops two of the four results.
+        op.op = torch.linalg.lstsq
 
 least_matched = int(sys.argv[1])
 sys.argv = sys.argv[2:]

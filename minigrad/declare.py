@@ -20,7 +20,15 @@ from minigrad.gl.codegen.reduce import Formulas, ReductionKernel
 from minigrad.gl.codegen.whole import WholeShader
 from minigrad.tape.apply import apply
 from minigrad.tape.base import TensorBase, wrap
-from minigrad.tape.operands import NUMBERS, as_operand, as_operands, common_dtype, scalar
+from minigrad.tape.operands import (
+    NUMBERS,
+    are_constants,
+    as_operand,
+    as_operands,
+    common_dtype,
+    scalar,
+    with_constants_moved,
+)
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -200,7 +208,9 @@ class Elementwise(Typed):
         # A number such as 100_000 is not rounded to float16 first. Only a comparison does that, as in PyTorch.
         is_widened = dtype is float16 and self.returns is None and any(isinstance(x, NUMBERS) for x in values)
         dtypes = [bool_] * len(masks) + [float32 if is_widened else dtype] * len(values)
-        result = apply(self, as_operands(self.name, operands, dtypes), attrs)
+        result = apply(self, as_operands(self.name, with_constants_moved(operands), dtypes), attrs)
+        if are_constants(operands):  # Such as sqrt(tensor(2.0)).
+            result._follows = True
         return result.to(float16) if is_widened else result
 
     def _attribute(self, name: str, value: Any) -> float:
@@ -312,7 +322,7 @@ def _if_all_of(dtype: DType, operands: Sequence[Any]) -> list[Tensor] | None:
     tensors: list[Any] = []
     has_tensor = False
     for operand in operands:
-        if isinstance(operand, TensorBase) and operand._cell.data.dtype is dtype:
+        if isinstance(operand, TensorBase) and operand._cell.data.dtype is dtype and not operand._follows:
             tensors.append(operand)
             has_tensor = True
         elif type(operand) is int or (type(operand) is float and dtype is float32):

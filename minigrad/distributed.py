@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from minigrad.absent import stand_in
 from minigrad.core.layout import ceil_div
 from minigrad.gl.drivers.current import process
 from minigrad.utils.data import Sampler
@@ -22,7 +23,16 @@ from minigrad.utils.data import Sampler
 if TYPE_CHECKING:
     from minigrad.nn import Module
 
-__all__ = ["DistributedSampler", "average_gradients", "broadcast_parameters", "get_rank", "get_world_size", "init"]
+__all__ = [
+    "DistributedSampler",
+    "average_gradients",
+    "broadcast_parameters",
+    "get_rank",
+    "get_world_size",
+    "init",
+    "is_available",
+    "is_initialized",
+]
 
 # A model is often built before MPI starts, so the GPU is first chosen by what the launcher says.
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
@@ -41,6 +51,22 @@ process.local_rank = _local_rank_from_launcher()
 def init() -> None:
     """Join the job. From now on, a rank that fails or leaves too early ends it. Calling this again does nothing."""
     _world()
+
+
+def is_available() -> bool:
+    """Always False: scripts for PyTorch ask this before they use its process groups, which minigrad lacks."""
+    return False
+
+
+is_initialized = is_available
+
+_REMEDY = "run it in one process, or see docs/distributed.md"
+all_gather = stand_in("minigrad.distributed.all_gather", _REMEDY)
+all_reduce = stand_in("minigrad.distributed.all_reduce", _REMEDY)
+barrier = stand_in("minigrad.distributed.barrier", _REMEDY)
+destroy_process_group = stand_in("minigrad.distributed.destroy_process_group", _REMEDY)
+init_process_group = stand_in("minigrad.distributed.init_process_group", _REMEDY)
+ReduceOp = stand_in("minigrad.distributed.ReduceOp", _REMEDY)
 
 
 def get_rank() -> int:

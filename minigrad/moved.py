@@ -1,4 +1,4 @@
-"""Pickles name functions and classes by module. This lets them be found where a release had them."""
+"""Keeps the names that a release had: the modules that its pickles name, and the op names that it left free."""
 
 from __future__ import annotations
 
@@ -7,6 +7,16 @@ import importlib
 import sys
 import types
 from typing import Any
+
+from minigrad.core.registry import NEWER_OPS
+
+# Built-in ops that came after release 0.1.0. A program may have given its own op such a name, so these make way.
+ADDED_OPS = """
+    acos asin atan2_slope bitwise_left_shift bitwise_right_shift convolve convolve_transposed convolve_weight_grad cosh
+    cross cross_grad layer_norm layer_norm_grad log_softmax_row_grad max_pool max_pool_grad rms_norm rms_norm_grad
+    erfinv linalg_cholesky linalg_cofactors linalg_det linalg_pinv linalg_slogdet linalg_solve
+    search_sorted sinh softmax_grad split trunc_divide unbind
+"""
 
 # A module of release 0.1.0, and the modules that now have the names which it lost.
 MOVED = {
@@ -41,8 +51,9 @@ MOVED = {
 }
 
 
-def keep_old_paths() -> None:
+def keep_old_names() -> None:
     """Make each old module importable, and send the names that it lacks on to the new one."""
+    NEWER_OPS.update(ADDED_OPS.split())
     for old, new in MOVED.items():
         path = f"minigrad.{old}"
         module = sys.modules.setdefault(path, types.ModuleType(path))

@@ -10,15 +10,17 @@ import numpy as np
 from typing_extensions import Self
 
 from minigrad.core import dtypes
+from minigrad.core.device import ALIASES
 from minigrad.core.dtypes import Array
 from minigrad.core.layout import as_dim
 from minigrad.core.state import clock, state
 from minigrad.core.tracebacks import shorten
 from minigrad.graph.trace import prevent_replay
-from minigrad.ops import convert, creation
+from minigrad.ops import convert, creation, tensor_types
 from minigrad.ops.methods import TensorMethods
 from minigrad.ops.pointwise import logic
 from minigrad.ops.shape import views
+from minigrad.printing import format_numbers
 from minigrad.tape import backward
 from minigrad.tape.base import Cell, Size, TensorBase
 from minigrad.tape.leaks import warn_of_lost_gradient
@@ -44,14 +46,13 @@ class Hook:
 class Tensor(TensorMethods):
     """An array on a device that can record how it was computed.
 
-    `Tensor(data)` makes a float32 tensor, and `Tensor(2, 3)` one of that shape. Prefer `minigrad.tensor`.
+    `Tensor(data)` makes a tensor of floats, and `Tensor(2, 3)` one of that shape. Prefer `minigrad.tensor`.
     """
 
     __array_priority__ = 1000  # So that `array * tensor` comes here.
-    is_cuda = False
 
     def __init__(self, *data: Any, device: str | None = None) -> None:
-        self._become(FloatTensor(*data, device=device))
+        self._become(creation.Constructor(dtypes.default_float())(*data, device=device))
 
     def _become(self, other: Tensor) -> None:
         """Begin life with the cell and the layout of `other`."""
@@ -136,6 +137,14 @@ class Tensor(TensorMethods):
         warn_of_lost_gradient(function, (*args, *kwargs.values()), result)
         return result
 
+    def __dlpack__(self, *, stream: Any = None, copy: bool | None = None, **options: Any) -> Any:
+        if copy is False:
+            raise BufferError("a tensor cannot be exported without a copy")
+        return self.numpy().__dlpack__(stream=stream, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
     def __bool__(self) -> bool:
         if self.numel() != 1:
             raise NotOneNumberError(
@@ -172,13 +181,13 @@ class Tensor(TensorMethods):
         notes = []
         if self.ndim > 1 and not self.numel():
             notes.append(f"size={self.shape}")
-        if self.device != "gl":
+        if self.device != ("cpu" if ALIASES else "gl"):
             notes.append(f"device={self.device.type!r}")
-        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.bool_):
+        if self.dtype not in (state.float_dtype, dtypes.int64, dtypes.bool_):
             notes.append(f"dtype={self.dtype}")
         if self.requires_grad:
             notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-        numbers = np.array2string(self._value.array(), separator=", ", precision=4, prefix="tensor(")
+        numbers = format_numbers(self._value.array())
         return f"tensor({', '.join([numbers, *notes])})"
 
     def _attributes(self) -> dict[str, Any]:
@@ -190,8 +199,7 @@ class Tensor(TensorMethods):
         return {"array": self.numpy(), "device": self.device.type, "attributes": attributes}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        # Only "cpu" is asked for by name, so that a pickle also opens where there is no GL.
-        self._become(creation.tensor(saved["array"], device="cpu" if saved["device"] == "cpu" else None))
+        self._become(creation.tensor(saved["array"], device=tensor_types.device_to_restore(saved["device"])))
         for name, attribute in saved["attributes"].items():
             setattr(self, name, attribute)
 
@@ -257,14 +265,6 @@ class Tensor(TensorMethods):
         """This tensor on the "cpu" device."""
         return convert.convert(self, "cpu")
 
-    def type(self, dtype: Any) -> Tensor:
-        """This tensor in a dtype, or in that of FloatTensor, LongTensor and the like."""
-        return self.to(dtype.dtype if isinstance(dtype, creation.Constructor) else dtype)
-
-    def type_as(self, other: Tensor) -> Tensor:
-        """This tensor in the dtype of another."""
-        return self.to(other.dtype)
-
     def view_as(self, other: Tensor) -> Tensor:
         """`view`, with the shape of another tensor."""
         return views.view(self, other.shape)
@@ -300,7 +300,10 @@ TensorBase.public_class = Tensor
 
 BoolTensor = creation.Constructor(dtypes.bool_)
 ByteTensor = creation.Constructor(dtypes.uint8)
+CharTensor = creation.Constructor(dtypes.int8)
 DoubleTensor = creation.Constructor(dtypes.float64)
 FloatTensor = creation.Constructor(dtypes.float32)
+HalfTensor = creation.Constructor(dtypes.float16)
 IntTensor = creation.Constructor(dtypes.int32)
 LongTensor = creation.Constructor(dtypes.int64)
+ShortTensor = creation.Constructor(dtypes.int16)

@@ -35,4 +35,29 @@ def detect_anomaly() -> Iterator[None]:
         with Override(detect_anomaly=True, queue=state.queue if state.trace else None):
             yield
     finally:
-        hooks.remove(_look_for_nan)
+        if _look_for_nan in hooks:  # The block may have called set_detect_anomaly(False).
+            hooks.remove(_look_for_nan)
+
+
+class set_detect_anomaly:  # noqa: N801
+    """Turn `detect_anomaly` on or off for this thread: from now on, or for a `with` block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before = state.detect_anomaly
+        self._switch(bool(mode))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._switch(self._before)
+
+    def _switch(self, is_on: bool) -> None:
+        if is_on == state.detect_anomaly:
+            return
+        flush()
+        state.detect_anomaly = is_on
+        if is_on:
+            hooks.append(_look_for_nan)
+        elif _look_for_nan in hooks:
+            hooks.remove(_look_for_nan)

@@ -6,9 +6,9 @@ import copyreg
 import functools
 import types
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypedDict, TypeVar, overload
 
-from typing_extensions import Self
+from typing_extensions import Self, Unpack
 
 from minigrad.compiler.checking import CheckedQueue
 from minigrad.compiler.replay import Replayer
@@ -90,6 +90,17 @@ def _compiled_module(module: AnyModule, check: bool, replay: bool) -> AnyModule:
     return compiled
 
 
+class Hints(TypedDict, total=False):
+    """The options of `torch.compile`."""
+
+    backend: str
+    disable: bool
+    dynamic: bool | None
+    fullgraph: bool
+    mode: str | None
+    options: dict[str, Any] | None
+
+
 class _Decorator(Protocol):
     """What `compile` returns when it is given only options."""
 
@@ -101,22 +112,27 @@ class _Decorator(Protocol):
 
 @overload
 def compile(  # type: ignore[overload-overlap]
-    function: AnyModule, *, check: bool = False, replay: bool = False
+    function: AnyModule, *, check: bool = False, replay: bool = False, **hints: Unpack[Hints]
 ) -> AnyModule: ...
 @overload
 def compile(
-    function: Callable[Inputs, Output], *, check: bool = False, replay: bool = False
+    function: Callable[Inputs, Output], *, check: bool = False, replay: bool = False, **hints: Unpack[Hints]
 ) -> Compiled[Inputs, Output]: ...
 @overload
-def compile(*, check: bool = False, replay: bool = False) -> _Decorator: ...
-def compile(function: Any = None, *, check: bool = False, replay: bool = False) -> Any:
+def compile(*, check: bool = False, replay: bool = False, **hints: Unpack[Hints]) -> _Decorator: ...
+def compile(function: Any = None, *, check: bool = False, replay: bool = False, **hints: Unpack[Hints]) -> Any:
     """Fuse the kernels of a function or a Module, backward pass and optimizer included. Its Python runs as ever.
 
     With `replay`, most calls skip the Python: tensors and minigrad's own state follow, and all other Python is frozen.
     With `check`, every call is compared with unfused kernels and fresh Python, and a difference raises RuntimeError.
+    Of PyTorch's options, `disable` returns the function as it is, and those that tune its compiler do nothing.
     """
+    if unknown := hints.keys() - Hints.__annotations__.keys():
+        raise TypeError(f"compile: there is no option {min(unknown)!r}: see docs/compile.md")
     if function is None:
-        return functools.partial(compile, check=check, replay=replay)
+        return functools.partial(compile, check=check, replay=replay, **hints)
+    if hints.get("disable"):
+        return function
     if not callable(function):
         raise TypeError(f"compile: expected a function or a Module, got {type(function).__name__}")
     if isinstance(function, Module):

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 
 from minigrad.core.backend import BACKENDS
 from minigrad.core.state import State, state
 
+ALIASES: dict[str, str] = {}  # Other names for devices. While minigrad stands in for PyTorch, "cuda" is one for "gl".
+
 
 class device(str):  # noqa: N801
-    """Where a tensor lives: "gl", "cpu" or the name of a registered backend. It equals that string."""
+    """Where a tensor lives: "gl", "cpu" or the name of a registered backend. It equals that string.
 
-    __slots__ = ()
+    There is one device of each type, so its `index`, as in "gl:0", is 0 or None.
+    """
 
-    def __new__(cls, type: str) -> device:
+    index: int | None = None  # type: ignore[assignment]
+
+    def __new__(cls, type: str | int, index: int | None = None) -> device:
         """Check the name."""
-        if type not in BACKENDS:
-            raise RuntimeError(f"device: there is no device {type!r}: choose from {sorted(BACKENDS)}")
-        return super().__new__(cls, type)
+        name, _, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
+        found = ALIASES.get(name, name)
+        if found not in BACKENDS:
+            hint = ". A script for PyTorch runs with python -m minigrad run" if name in ("cuda", "mps") else ""
+            raise RuntimeError(f"device: there is no device {type!r}: choose from {sorted(BACKENDS)}{hint}")
+        if number not in ("", "0") or index not in (None, 0):
+            raise RuntimeError(f"device: there is no device {name}:{index or number}: give 0, or set MINIGRAD_GPU")
+        self = super().__new__(cls, found)
+        self.index = 0 if number or index == 0 else None
+        return self
 
     @property
     def type(self) -> str:
@@ -26,6 +39,12 @@ class device(str):  # noqa: N801
 
     def __repr__(self) -> str:
         return f"device(type={str(self)!r})"
+
+
+@functools.cache
+def device_of(backend: str) -> device:
+    """The device of a tensor. As in PyTorch, only "cpu" has no index."""
+    return device(backend, None if backend == "cpu" else 0)
 
 
 def as_device(name: str | None) -> str:

@@ -46,7 +46,7 @@ def same_dtype(a: DType, b: DType) -> bool:
 
 def default_float() -> DType:
     """The dtype that Python floats become."""
-    return float64 if state.in_float64 else float32
+    return float64 if state.in_float64 else state.float_dtype
 
 
 def dtype_of_number(number: Number) -> DType:
@@ -80,4 +80,4 @@ def promote(*tiers: Iterable[DType]) -> DType:
         if dtypes:
             candidates.append(functools.reduce(_promote_pair, dtypes))
     result = max(candidates, key=_kind_order)  # Among equals, max takes the first.
-    return default_float() if result is float32 else result
+    return float64 if result is float32 and state.in_float64 else result

@@ -9,35 +9,7 @@ from minigrad.core.backend import BACKENDS
 from minigrad.core.op import Kernel, Op, Registry
 from minigrad.core.state import flush
 
-# Built-in ops that came after release 0.1.0. A program may have given its own op such a name, so these make way.
-NEWER_OPS = frozenset(
-    {
-        "acos",
-        "asin",
-        "atan2_slope",
-        "bitwise_left_shift",
-        "bitwise_right_shift",
-        "convolve",
-        "convolve_transposed",
-        "convolve_weight_grad",
-        "cosh",
-        "cross",
-        "cross_grad",
-        "layer_norm",
-        "layer_norm_grad",
-        "log_softmax_row_grad",
-        "max_pool",
-        "max_pool_grad",
-        "rms_norm",
-        "rms_norm_grad",
-        "search_sorted",
-        "sinh",
-        "softmax_grad",
-        "split",
-        "trunc_divide",
-        "unbind",
-    }
-)
+NEWER_OPS: set[str] = set()  # The built-in ops that give up their name to a user's op. moved.py lists them.
 
 
 def register(op: Op) -> None:

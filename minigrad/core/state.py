@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+import numpy as np
+
 if TYPE_CHECKING:
     from minigrad.graph.queue import Queue
     from minigrad.graph.trace import Trace
@@ -33,6 +35,7 @@ class State(threading.local):
     pack = _from_environment("MINIGRAD_PACK", "1", ("0", "1")) == "1"
     cpu_handoff = int(_from_environment("MINIGRAD_CPU_HANDOFF", "128"))
     tuning = _from_environment("MINIGRAD_TUNING", "auto", TUNINGS)
+    float_dtype: np.dtype[Any] = np.dtype("float32")
 
     grad_enabled = True
     detect_anomaly = False

@@ -25,7 +25,7 @@ from minigrad.kernels.outside import Variables
 from minigrad.kernels.tracing import InputSpec, Traced, trace
 from minigrad.tape.backward import grad
 from minigrad.tape.base import is_tensor, wrap
-from minigrad.tape.operands import as_operand, common_dtype, scalar
+from minigrad.tape.operands import as_operand, common_dtype, scalar, with_constants_moved
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -59,7 +59,7 @@ class KernelOp(Op):
             raise
 
     def _apply(self, operands: Sequence[Any], attrs: Attrs) -> Tensor:
-        tensors = self._as_tensors(operands)
+        tensors = self._as_tensors(with_constants_moved(operands))
         attrs = {name: self._attribute(name, value) for name, value in attrs.items()}
         values = [None if x is None else x._value for x in tensors]
         parents = [x._history() if x is not None and state.grad_enabled else None for x in tensors]

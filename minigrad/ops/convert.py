@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import TYPE_CHECKING, Any
 
 from minigrad.core.backend import BACKENDS
@@ -15,6 +16,14 @@ from minigrad.tape.base import is_tensor
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
+
+
+class MemoryFormat(enum.Enum):
+    """An order in memory, which PyTorch chooses for speed. Here every new tensor is contiguous."""
+
+    contiguous_format = enum.auto()
+    preserve_format = enum.auto()
+    channels_last = enum.auto()
 
 
 @elementwise(glsl=any_dtype("x"), handoff=True)
@@ -68,8 +77,12 @@ def convert(x: Tensor, device: str | None = None, dtype: DType | None = None) ->
     if device == data.device and dtype is data.dtype:
         return x
     if device == data.device and dtype in _CASTS and data.dtype in _CASTS:
-        return apply(_CASTS[dtype], [x], {})
-    return apply(transfer, [x], {"device": device, "dtype": dtype})
+        result = apply(_CASTS[dtype], [x], {})
+    else:
+        result = apply(transfer, [x], {"device": device, "dtype": dtype})
+    if x._follows and device == data.device:
+        result._follows = True
+    return result
 
 
 @public
@@ -81,6 +94,8 @@ def is_floating_point(input: Tensor) -> bool:
 def pinned(x: Tensor) -> Tensor:
     """Upload `x` now, so that no op on it is handed to NumPy."""
     data = x._cell.data
+    if x._follows:
+        x._follows = False
     if state.trace is None and data.batch is None:
         BACKENDS[data.device].pin(data)
     return x
@@ -93,15 +108,23 @@ def parse_to(args: tuple[Any, ...], device: str | None, dtype: Any) -> tuple[str
             device, dtype = argument.device, argument.dtype
         elif isinstance(argument, str):
             device = argument
+        elif isinstance(argument, int):  # The number of a GPU.
+            device = f"cuda:{argument}"
         elif argument is not None:
             dtype = argument
     return None if device is None else as_device(device), None if dtype is None else as_dtype(dtype)
 
 
 def to(
-    x: Tensor, *args: Any, device: str | None = None, dtype: Any = None, non_blocking: bool = False, copy: bool = False
+    x: Tensor,
+    *args: Any,
+    device: str | None = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: MemoryFormat | None = None,
 ) -> Tensor:
-    """Convert to a device, a dtype, both, or those of another tensor. `non_blocking` never changes a result."""
+    """Convert to a device, a dtype, both, or those of another tensor. `non_blocking` and `memory_format` do nothing."""
     device, dtype = parse_to(args, device, dtype)
     result = convert(x, device, dtype)
     if copy and result is x:

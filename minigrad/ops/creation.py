@@ -15,7 +15,7 @@ from minigrad.core.layout import Shape, as_ints
 from minigrad.core.tracebacks import shorten
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
-from minigrad.ops.convert import clone, pinned, to
+from minigrad.ops.convert import MemoryFormat, clone, pinned, to
 from minigrad.ops.shape.views import expand
 from minigrad.tape.base import Size, is_tensor, wrap
 from minigrad.tape.operands import NUMBERS, scalar, to_array
@@ -30,6 +30,8 @@ class Options(TypedDict, total=False):
     dtype: Any
     device: str | None
     requires_grad: bool
+    memory_format: MemoryFormat | None
+    pin_memory: bool
 
 
 def construct(
@@ -39,10 +41,13 @@ def construct(
     dtype: Any = None,
     device: str | None = None,
     requires_grad: bool = False,
+    memory_format: MemoryFormat | None = None,
+    pin_memory: bool = False,
 ) -> Tensor:
     """Call `build(dtype, device)`, and apply the options to the new tensor.
 
-    `like` gives the defaults: it is a tensor whose dtype and device to take, or just a dtype.
+    `like` gives the defaults: it is a tensor whose dtype and device to take, or just a dtype. The last two options
+    only tune the speed of PyTorch.
     """
     try:
         if dtype is None:
@@ -51,6 +56,8 @@ def construct(
         result = build(as_dtype(dtype), target_device)
         if requires_grad:
             result.requires_grad = True
+        elif not result.ndim and device is None and not is_tensor(like) and target_device != "cpu":
+            result._follows = True
         return result if device is None else pinned(result)
     except Exception as error:
         shorten(error)

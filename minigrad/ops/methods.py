@@ -10,11 +10,11 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.dtypes import DType
 from minigrad.core.tracebacks import shorten
-from minigrad.ops import convert, creation, random
-from minigrad.ops.indexing import gather, index
-from minigrad.ops.linalg import cross, products
+from minigrad.ops import convert, creation, random, tensor_types
+from minigrad.ops.indexing import counting, gather, index
+from minigrad.ops.linalg import cross, products, solvers
 from minigrad.ops.pointwise import activations, arithmetic, functions, logic
-from minigrad.ops.reductions import order, reduce, scan, softmax
+from minigrad.ops.reductions import distances, order, reduce, scan, softmax, statistics
 from minigrad.ops.shape import arrange, views, write
 from minigrad.ops.shape.write import in_place, view_in_place
 from minigrad.tape.base import TensorBase
@@ -115,6 +115,10 @@ class TensorMethods(TensorBase):
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     fmod = arithmetic.fmod
+    divide = arithmetic.div
+    multiply = arithmetic.mul
+    subtract = arithmetic.sub
+    true_divide = arithmetic.div
     lerp = arithmetic.lerp
     maximum = arithmetic.maximum
     minimum = arithmetic.minimum
@@ -131,9 +135,11 @@ class TensorMethods(TensorBase):
     asin = functions.asin
     atan = functions.atan
     atan2 = functions.atan2
+    atanh = functions.atanh
     cos = functions.cos
     cosh = functions.cosh
     erf = functions.erf
+    erfinv = functions.erfinv
     exp = functions.exp
     expm1 = functions.expm1
     log = functions.log
@@ -186,6 +192,7 @@ class TensorMethods(TensorBase):
     movedim = views.movedim
     narrow = views.narrow
     permute = views.permute
+    ravel = views.ravel
     reshape = views.reshape
     select = views.select
     squeeze = views.squeeze
@@ -212,9 +219,18 @@ class TensorMethods(TensorBase):
 
     # Conversion
     clone = convert.clone
+    cuda = tensor_types.cuda
+    get_device = tensor_types.get_device
+    is_cuda = property(tensor_types.is_cuda)
+    is_sparse = False
+    pin_memory = tensor_types.pin_memory
+    share_memory_ = tensor_types.share_memory_
     to = convert.to
+    type = tensor_types.type
+    type_as = tensor_types.type_as
 
     # New tensors like this one
+    new = tensor_types.new
     new_empty = creation.new_zeros
     new_full = creation.new_full
     new_ones = creation.new_ones
@@ -227,13 +243,24 @@ class TensorMethods(TensorBase):
 
     # Gathering and scattering
     index_add = gather.index_add
+    index_copy = gather.index_copy
     index_select = gather.index_select
     scatter = gather.scatter
     scatter_add = gather.scatter_add
+    take_along_dim = gather.take_along_dim
+    unfold = gather.unfold
     gather = gather.gather
+
+    # Counting
+    bincount = counting.bincount
+    histc = counting.histc
+    histogram = counting.histogram
+    unique = counting.unique
+    unique_consecutive = counting.unique_consecutive
 
     # Matrix products
     addmm = products.addmm
+    baddbmm = products.baddbmm
     bmm = products.bmm
     cross = cross.cross
     dot = products.dot
@@ -242,16 +269,25 @@ class TensorMethods(TensorBase):
     mv = products.mv
     outer = products.outer
 
+    # Inverses and determinants
+    det = solvers.det
+    inverse = solvers.inverse
+    logdet = solvers.logdet
+    slogdet = solvers.slogdet
+
     # Reductions
     all = reduce.all
     amax = reduce.amax
     amin = reduce.amin
     any = reduce.any
     count_nonzero = reduce.count_nonzero
+    dist = distances.dist
+    logaddexp = statistics.logaddexp
     logsumexp = reduce.logsumexp
     mean = reduce.mean
     norm = reduce.norm
     prod = reduce.prod
+    quantile = statistics.quantile
     std = reduce.std
     sum = reduce.sum
     sum_to_size = reduce.sum_to_size
@@ -320,6 +356,7 @@ class TensorMethods(TensorBase):
     div_ = in_place(div)
     eq_ = in_place(eq)
     erf_ = in_place(erf)
+    erfinv_ = in_place(erfinv)
     exp_ = in_place(exp)
     expm1_ = in_place(expm1)
     floor_ = in_place(floor)
@@ -328,6 +365,7 @@ class TensorMethods(TensorBase):
     ge_ = in_place(ge)
     gt_ = in_place(gt)
     index_add_ = in_place(index_add)
+    index_copy_ = in_place(index_copy)
     le_ = in_place(le)
     lerp_ = in_place(lerp)
     log10_ = in_place(log10)
@@ -369,6 +407,8 @@ class TensorMethods(TensorBase):
     byte = _caster(dtypes.uint8)
     double = _caster(dtypes.float64)
     float = _caster(dtypes.float32)
+    char = _caster(dtypes.int8)
+    short = _caster(dtypes.int16)
     half = _caster(dtypes.float16)
     int = _caster(dtypes.int32)
     long = _caster(dtypes.int64)

@@ -88,6 +88,11 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+def initial_seed() -> int:
+    """The seed of the default generator."""
+    return default_generator.initial_seed()
+
+
 def get_rng_state() -> dict[str, int]:
     """The state of the default generator. Save it to resume dropout and shuffling exactly."""
     return default_generator.get_state()

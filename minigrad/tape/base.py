@@ -8,7 +8,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard, cast
 
-from minigrad.core.device import device
+from minigrad.core.device import device, device_of
 from minigrad.core.dtypes import DType
 from minigrad.core.layout import Layout
 from minigrad.core.state import clock, state
@@ -77,6 +77,7 @@ class TensorBase:
     _grad: Tensor | None = None
     _base: Tensor | None = None  # For a view, the tensor that owns the history of the cell.
     _base_edge: Edge | None = None  # The edge that the base had when this view got its own.
+    _follows = False  # It is a 0-d constant whose device nobody chose, so it joins operands that are on "cpu".
 
     @property
     def _value(self) -> Value:
@@ -124,7 +125,7 @@ class TensorBase:
     @property
     def device(self) -> device:
         """Where ops on this tensor run."""
-        return device(self._cell.data.device)
+        return device_of(self._cell.data.device)
 
     @property
     def requires_grad(self) -> bool:

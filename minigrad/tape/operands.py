@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ _PLAIN = {float, int, bool}
 
 def to_array(data: Any, dtype: Any = None) -> Array:
     """A clean copy of `data`: contiguous, native and of a supported dtype. Python floats become float32."""
+    if "torch" in sys.modules:
+        data = without_pytorch(data)
     try:
         array = _with_tensors_as_numbers(np.asarray(data), data)
     except ValueError as error:
@@ -42,6 +45,20 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         array = np.array(data, wanted).reshape(array.shape)  # From Python numbers, NumPy refuses what does not fit.
     with np.errstate(over="ignore"):
         return np.array(array, wanted, order="C").view(wanted)
+
+
+def is_from_pytorch(thing: Any) -> bool:
+    """Whether `thing` is a tensor of the real PyTorch."""
+    return hasattr(type(thing), "__torch_function__") and not is_tensor(thing)
+
+
+def without_pytorch(data: Any) -> Any:
+    """`data`, with each tensor of the real PyTorch as an array."""
+    if isinstance(data, (list, tuple)):
+        return data if _PLAIN.issuperset(map(type, data)) else [without_pytorch(item) for item in data]
+    if not is_from_pytorch(data):
+        return data
+    return (data.float() if str(data.dtype) == "torch.bfloat16" else data).numpy(force=True)
 
 
 def _as_int64(array: Array) -> Array:
@@ -104,6 +121,19 @@ def as_operand(op: str, thing: Any) -> Tensor:
     if isinstance(thing, np.ndarray):
         return wrap(from_array(to_array(thing), "cpu"))
     raise TypeError(f"{op}: expected a tensor or a real number, got {type(thing).__name__}: use minigrad.tensor()")
+
+
+def are_constants(operands: Sequence[Any]) -> bool:
+    """Whether these are all numbers, or 0-d tensors that follow the device of others."""
+    return all(x._follows if is_tensor(x) else isinstance(x, NUMBERS) for x in operands)
+
+
+def with_constants_moved(operands: Sequence[Any]) -> Sequence[Any]:
+    """The operands, with the 0-d constants on "cpu" if all other tensors are there."""
+    devices = {x._cell.data.device for x in operands if is_tensor(x) and not x._follows}
+    if devices != {"cpu"}:
+        return operands
+    return [x.cpu() if is_tensor(x) and x._follows else x for x in operands]
 
 
 def common_dtype(op: str, operands: Sequence[Any]) -> DType:

@@ -10,9 +10,10 @@ BUILT_IN = [op for op in map(mg.get_op, mg.list_ops()) if op.__module__.startswi
 every_op = pytest.mark.parametrize("op", BUILT_IN, ids=lambda op: op.name)
 
 
-def test_only_views_and_transfers_have_no_shader():
+def test_only_views_transfers_and_solvers_have_no_shader():
     assert len(BUILT_IN) > 90
-    assert [op.name for op in BUILT_IN if "gl" not in op.kernels and not op.is_view] == ["transfer"]
+    without = [op.name for op in BUILT_IN if "gl" not in op.kernels and not op.is_view]
+    assert [name for name in without if not name.startswith("linalg_")] == ["transfer"]
 
 
 @every_op

@@ -16,13 +16,19 @@ BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
 def accepts_every_old_call(old, new):
-    """Whether the old parameters all keep their place, kind and default, and any new one is optional."""
+    """Whether the old parameters can all be given or left out as before, and any new one is optional."""
     if old is None:
         return True
-    if new is None or any(parameter not in new for parameter in old):
+    if new is None:
         return False
+    by_name = {parameter[0]: parameter for parameter in new}
+    for name, kind, default in old:
+        _, new_kind, new_default = by_name.pop(name, (None, None, None))
+        gained_a_place = (kind, new_kind) == ("KEYWORD_ONLY", "POSITIONAL_OR_KEYWORD")
+        if not (kind == new_kind or gained_a_place) or default not in (None, new_default):
+            return False
     old_places, new_places = ([name for name, kind, _ in each if kind in BY_POSITION] for each in (old, new))
-    added = [parameter for parameter in new if parameter not in old]
+    added = by_name.values()
     are_optional = all(default is not None or kind.startswith("VAR") for _, kind, default in added)
     return new_places[: len(old_places)] == old_places and are_optional
 
@@ -48,7 +54,7 @@ def test_a_programs_own_op_keeps_a_name_that_a_later_release_took(own_registry, 
             return x / 2
 
         reference.__name__ = name
-        assert mg.elementwise(glsl="x / 2.0")(reference) is mg.get_op(name), f"add {name} to NEWER_OPS"
+        assert mg.elementwise(glsl="x / 2.0")(reference) is mg.get_op(name), f"add {name} to ADDED_OPS"
         assert mg.get_op(op.name) is op
 
 

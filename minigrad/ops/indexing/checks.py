@@ -87,6 +87,6 @@ def checked_index(
         raise
 
 
-def forbid(condition: Tensor, message: str) -> None:
-    """Raise RuntimeError if any element of `condition` is true, without waiting for the GPU."""
-    _checked(condition.long(), low=0, size=1, ignore=None, error=(RuntimeError, message))
+def forbid(condition: Tensor, message: str, kind: type[Exception] = RuntimeError) -> None:
+    """Raise if any element of `condition` is true, without waiting for the GPU."""
+    _checked(condition.long(), low=0, size=1, ignore=None, error=(kind, message))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from minigrad.core.dtypes import int64, same_dtype
-from minigrad.core.layout import as_dim, contiguous, replaced
+from minigrad.core.layout import as_dim, broadcast, contiguous, replaced
 from minigrad.core.value import from_array
 from minigrad.ops.common import public
 from minigrad.ops.indexing.checks import checked_index
@@ -106,3 +106,43 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
             raise RuntimeError(f"index_add: alpha is {alpha}, but the input is {input.dtype}: convert it with float()")
         added = (added * alpha).to(rows.dtype)
     return add_rows(rows, index, added).movedim(0, dim).contiguous()
+
+
+@public
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """`input`, with each entry of `source` along `dim` in the place that a vector names."""
+    rows, index = _rows_and_index("index_copy", input, dim, index)
+    copied = source.movedim(dim, 0)
+    if not same_dtype(copied.dtype, rows.dtype) or copied.shape != (len(index), *rows.shape[1:]):
+        raise RuntimeError(f"index_copy: {source.dtype} {source.shape} does not suit {input.dtype} {input.shape}")
+    return put_rows(rows, index, copied).movedim(0, dim).contiguous()
+
+
+@public
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, with the other dimensions broadcast. Without `dim`, from the flattened tensor."""
+    if dim is None:
+        return take_along_dim(input.reshape(-1), indices.reshape(-1), 0)
+    dim = as_dim("take_along_dim", dim, input.ndim)
+    if input.ndim != indices.ndim or not input.ndim:
+        raise RuntimeError(f"take_along_dim: got {input.shape} and {indices.shape}: give as many dims, 1 or more")
+    shape = broadcast("take_along_dim", replaced(input.shape, dim, 1), replaced(indices.shape, dim, 1))
+    index = checked_index("take_along_dim", indices, input.shape[dim], wrap=True)
+    return gather(input.expand(replaced(shape, dim, -1)), dim, index.expand(replaced(shape, dim, -1)))
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Windows of `size` entries, one every `step` along a dimension. Each lies along a new last dimension."""
+    dim = as_dim("unfold", dimension, input.ndim)
+    length = input.shape[dim] if input.ndim else 1
+    if not 0 <= size <= length or step < 1:
+        raise RuntimeError(f"unfold: got size {size} and step {step}: give a size up to {length}, and a step from 1")
+    if not input.ndim:
+        return input.reshape(1)[:size]
+    count = (length - size) // step + 1
+    if size <= step and count * step <= length:  # Then they are a view.
+        windows = input.narrow(dim, 0, count * step).unflatten(dim, (count, step)).narrow(dim + 1, 0, size)
+    else:
+        places = np.add.outer(np.arange(count) * step, np.arange(size))
+        windows = index_select(input, dim, input.new_tensor(places.ravel(), dtype=int64)).unflatten(dim, places.shape)
+    return windows.movedim(dim + 1, -1)

@@ -192,3 +192,29 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: 
     """beta * input + alpha * (mat1 @ mat2)."""
     product = mm(mat1, mat2) if alpha == 1 else alpha * mm(mat1, mat2)
     return product.add(input.expand(product.shape), alpha=beta) if beta else product
+
+
+@public
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`addmm`, for batches of matrices."""
+    if not input.is_floating_point() and (alpha % 1 or beta % 1):
+        raise RuntimeError(f"baddbmm: the factors are {beta} and {alpha}, but the input is {input.dtype}: use float()")
+    product = bmm(batch1, batch2) if alpha == 1 else alpha * bmm(batch1, batch2)
+    return product.add(input.expand(product.shape), alpha=beta) if beta else product
+
+
+@public
+def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
+    """Sum the products over the last `dims` dimensions of `a` and the first of `b`, or over two lists of them."""
+    if isinstance(dims, int) and dims < 0:
+        raise RuntimeError(f"tensordot: dims is {dims}: give 0 or more")
+    first, second = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
+    count = len(first)
+    left, right = a.movedim(first, range(-count, 0)), b.movedim(second, range(len(second)))
+    kept_left, summed = left.shape[: a.ndim - count], left.shape[a.ndim - count :]
+    if count != len(second) or summed != right.shape[:count]:
+        raise RuntimeError(f"tensordot: the dims {dims} of {a.shape} and {b.shape} differ: give dims of equal sizes")
+    kept_right = right.shape[count:]
+    depth = math.prod(summed)
+    product = left.reshape(math.prod(kept_left), depth) @ right.reshape(depth, math.prod(kept_right))
+    return product.reshape(*kept_left, *kept_right)

@@ -78,3 +78,15 @@ def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 def _widened(x: Array) -> Array:
     return np.asarray(x, np.promote_types(x.dtype, float32))
+
+
+def erfinv(x: Array) -> Array:
+    """The inverse of erf. The standard library's quantile function takes one number at a time, so this is slow."""
+    from statistics import NormalDist  # It takes a while to import.
+
+    x = np.asarray(x, float64)
+    size = np.abs(x)
+    below = np.where(size < 1, (1 - size) / 2, 0.5)
+    middle = -np.vectorize(NormalDist().inv_cdf, otypes=[float64])(below) / math.sqrt(2)
+    series = math.sqrt(math.pi) / 2 * size * (1 + math.pi / 12 * size**2)  # Near 0, 1 - x has lost the digits of x.
+    return np.asarray(np.copysign(np.select([size < 1e-4, size < 1, size == 1], [series, middle, np.inf], np.nan), x))

@@ -275,3 +275,41 @@ def erf(x: Array) -> Array:
 
 
 erf.gradient("x")(lambda grad, x: grad * exp(-x * x) * (2 / math.sqrt(math.pi)))
+
+# The coefficients are from Mike Giles, "Approximating the erfinv function" (2010).
+_ERFINV = """
+float erfinv_over_x(float w) {
+    if (w < 5.0) {
+        float t = w - 2.5;
+        float tail = -4.39150654e-6 + t * (-3.5233877e-6 + t * (3.43273939e-7 + t * 2.81022636e-8));
+        tail = 0.00021858087 + t * tail;
+        return 1.50140941 + t * (0.246640727 + t * (-0.00417768164 + t * (-0.00125372503 + t * tail)));
+    }
+    float t = sqrt(w) - 3.0;
+    float tail = -0.00367342844 + t * (0.00134934322 + t * (0.000100950558 + t * -0.000200214257));
+    return 2.83297682 + t * (1.00167406 + t * (0.00943887047 + t * (-0.0076224613 + t * (0.00573950773 + t * tail))));
+}
+"""
+
+
+@elementwise(
+    glsl="abs(x) == 1.0 ? x * INF : x * erfinv_over_x(-log((1.0 - x) * (1.0 + x)))", helpers=_ERFINV, domain=(-1, 1)
+)
+def _erfinv(x: Array) -> Array:
+    """The inverse of the error function."""
+    return error_function.erfinv(x)
+
+
+_erfinv.gradient("x")(lambda grad, out: grad * exp(out * out) * (math.sqrt(math.pi) / 2))
+
+
+@public
+def erfinv(input: Tensor) -> Tensor:
+    """The inverse of the error function."""
+    return _erfinv(input)
+
+
+@public
+def atanh(input: Tensor) -> Tensor:
+    """The inverse of tanh."""
+    return (log1p(input) - log1p(-1.0 * input)) / 2

@@ -1,4 +1,4 @@
-"""Distances between all pairs of rows."""
+"""Distances between tensors, and between all pairs of rows."""
 
 from __future__ import annotations
 
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 @KernelOp  # As a kernel it keeps no differences for backward, and its shader does not even store them.
 def _cdist(x1: Tensor, x2: Tensor, *, p: float) -> Tensor:
     return norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+
+
+@public
+def dist(input: Tensor, other: Tensor, p: float = 2.0) -> Tensor:
+    """The p-norm of the difference."""
+    return norm(input - other, p)
 
 
 @public

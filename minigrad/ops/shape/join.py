@@ -23,6 +23,7 @@ from minigrad.ops.shape.views import _split, _unbind
 from minigrad.ops.shape.write import write
 from minigrad.tape.apply import OpNode, apply
 from minigrad.tape.base import is_tensor, wrap
+from minigrad.tape.operands import with_constants_moved
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -121,7 +122,7 @@ def in_runs_of_rows(function: Callable[[Tensor], Tensor], x: Tensor, elements_pe
 
 
 def _joined(parts: list[Tensor], dim: int, dtype: DType, is_stacked: bool) -> Tensor:
-    parts = [convert(x, dtype=dtype) for x in parts]
+    parts = [convert(x, dtype=dtype) for x in with_constants_moved(parts)]
     if wants_plain_ops():
         return _written_one_by_one([x.unsqueeze(dim) for x in parts] if is_stacked else parts, dim)
 

@@ -8,14 +8,26 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from minigrad.core.layout import Dims, Layout, Shape, as_dim, as_ints, ceil_div, expands_to, named_dims, replaced
+from minigrad.core.layout import (
+    Dims,
+    Layout,
+    Shape,
+    as_dim,
+    as_ints,
+    broadcast,
+    ceil_div,
+    expands_to,
+    named_dims,
+    replaced,
+)
 from minigrad.core.layout import contiguous as row_major
 from minigrad.core.op import Attrs, Op
 from minigrad.core.registry import register
 from minigrad.core.value import Value
 from minigrad.ops.common import public, sample
-from minigrad.ops.convert import clone
+from minigrad.ops.convert import MemoryFormat, clone
 from minigrad.tape.apply import apply
+from minigrad.tape.base import Size
 
 if TYPE_CHECKING:
     from minigrad.tensor import Tensor
@@ -177,7 +189,7 @@ def numel(input: Tensor) -> int:
     return input.numel()
 
 
-def contiguous(input: Tensor) -> Tensor:
+def contiguous(input: Tensor, *, memory_format: MemoryFormat | None = None) -> Tensor:
     """The tensor itself if it is in row-major order, otherwise a copy that is."""
     return input if input._layout.is_contiguous else clone(input)
 
@@ -190,6 +202,12 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if start >= stop:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
     return reshape(input, *input.shape[:start], math.prod(input.shape[start:stop]), *input.shape[stop:])
+
+
+@public
+def ravel(input: Tensor) -> Tensor:
+    """All elements, as a contiguous vector."""
+    return reshape(contiguous(input), -1)
 
 
 @public
@@ -263,6 +281,20 @@ def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Ten
     if not expands_to(shape, wanted) or min(wanted, default=0) < 0:
         raise RuntimeError(f"expand: cannot expand {shape} to {given}: only sizes of 1 can grow")
     return _expand(input, shape=wanted)
+
+
+def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
+    """The shape that all of these broadcast to."""
+    given = [as_ints("broadcast_shapes", [shape]) for shape in shapes]
+    if any(size < 0 for shape in given for size in shape):
+        raise RuntimeError(f"broadcast_shapes: got {given}: no size can be negative")
+    return Size(broadcast("broadcast_shapes", (), *given))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """The tensors, expanded to one shape."""
+    shape = broadcast("broadcast_tensors", (), *(x.shape for x in tensors))
+    return tuple(x if x.shape == shape else expand(x, shape) for x in tensors)
 
 
 def _existing_dim(op: str, input: Tensor, dim: int) -> int:

@@ -1,7 +1,16 @@
 """Datasets, the order in which to visit them, and a loader that makes batches."""
 
-from minigrad.utils.data.datasets import Dataset, IterableDataset, Subset, TensorDataset, random_split
-from minigrad.utils.data.loader import DataLoader, default_collate
+from minigrad.lazy import load_on_first_use
+from minigrad.utils.data.datasets import (
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
+from minigrad.utils.data.loader import DataLoader, default_collate, get_worker_info
 from minigrad.utils.data.samplers import (
     BatchSampler,
     RandomSampler,
@@ -13,6 +22,8 @@ from minigrad.utils.data.samplers import (
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
+    "ConcatDataset",
     "DataLoader",
     "Dataset",
     "IterableDataset",
@@ -24,5 +35,8 @@ __all__ = [
     "TensorDataset",
     "WeightedRandomSampler",
     "default_collate",
+    "get_worker_info",
     "random_split",
 ]
+
+load_on_first_use(__name__)

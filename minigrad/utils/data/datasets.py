@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic
 
 import numpy as np
@@ -20,12 +22,50 @@ class Dataset(Generic[Item]):
     def __getitem__(self, index: Any) -> Item:
         raise NotImplementedError(f"{type(self).__name__}: a dataset must define __getitem__()")
 
+    def __add__(self, other: Dataset[Item]) -> Dataset[Item]:
+        return ConcatDataset([self, other])
+
 
 class IterableDataset(Dataset[Item]):
     """A stream of samples. A subclass defines `__iter__`."""
 
     def __iter__(self) -> Iterator[Item]:
         raise NotImplementedError(f"{type(self).__name__}: an iterable dataset must define __iter__()")
+
+    def __add__(self, other: Any) -> Dataset[Item]:
+        return ChainDataset([self, other])
+
+
+class ConcatDataset(Dataset[Item]):
+    """The samples of several datasets, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets or any(isinstance(dataset, IterableDataset) for dataset in self.datasets):
+            raise ValueError("ConcatDataset: give one or more datasets with indices: for streams, use ChainDataset")
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, index: int) -> Any:
+        position = range(len(self))[index]
+        number = bisect.bisect_right(self.cumulative_sizes, position)
+        start = self.cumulative_sizes[number - 1] if number else 0
+        return self.datasets[number][position - start]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
+
+
+class ChainDataset(IterableDataset[Item]):
+    """The samples of several streams, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+
+    def __iter__(self) -> Iterator[Item]:
+        return itertools.chain.from_iterable(self.datasets)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.datasets))
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):

@@ -11,6 +11,7 @@ from minigrad.ops.creation import tensor
 from minigrad.ops.random import Generator
 from minigrad.ops.shape.join import stack
 from minigrad.tape.base import is_tensor
+from minigrad.tape.operands import is_from_pytorch, without_pytorch
 from minigrad.utils.data.datasets import Dataset, IterableDataset, Subset, TensorDataset
 from minigrad.utils.data.samplers import BatchSampler, Item, RandomSampler, SequentialSampler, check_count, in_batches
 
@@ -19,8 +20,8 @@ class DataLoader(Generic[Item]):
     """Iterates over a dataset in batches; with `batch_size=None`, sample by sample.
 
     The order comes from `shuffle`, a `sampler` of indices or a `batch_sampler` of lists of them, and `collate_fn`
-    joins a list of samples. `num_workers` and `pin_memory` are hints about speed that change nothing here: samples
-    are always loaded in this process.
+    joins a list of samples. Samples are always loaded in this process, as with `num_workers=0`, so the options of
+    workers and of pinned memory change nothing, and `worker_init_fn` is never called.
     """
 
     def __init__(
@@ -34,9 +35,18 @@ class DataLoader(Generic[Item]):
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
-        *,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        multiprocessing_context: Any = None,
         generator: Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
     ) -> None:
+        if num_workers < 0 or timeout < 0:
+            raise ValueError(f"DataLoader: got num_workers={num_workers} and timeout={timeout}: give 0 or more")
         sets_order = [bool(shuffle), sampler is not None, batch_sampler is not None]
         if sets_order.count(True) > 1:
             raise ValueError("DataLoader: shuffle, sampler and batch_sampler each set the order: give only one")
@@ -65,6 +75,10 @@ class DataLoader(Generic[Item]):
         self.collate_fn: Callable[[Any], Any] = collate_fn or default_collate_fn
         self.num_workers = num_workers
         self.pin_memory = pin_memory
+        self.timeout = timeout
+        self.worker_init_fn = worker_init_fn
+        self.prefetch_factor = prefetch_factor
+        self.persistent_workers = persistent_workers
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(self.dataset, IterableDataset):
@@ -84,6 +98,10 @@ class DataLoader(Generic[Item]):
         return self.collate_fn([self.dataset[index] for index in indices])
 
 
+def get_worker_info() -> None:
+    """Always None, which says that this is the main process."""
+
+
 def _can_index_by_batch(dataset: Any) -> bool:
     """Whether a whole batch can be fetched with one indexing op per tensor.
 
@@ -100,6 +118,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if is_tensor(first):
         return stack(list(batch))
+    if is_from_pytorch(first):
+        return default_collate([without_pytorch(sample) for sample in batch])
     if isinstance(first, (str, bytes)):
         return batch
     if isinstance(first, (np.ndarray, np.generic, int, float)):
@@ -120,7 +140,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 def _as_tensors(sample: Any) -> Any:
     """One sample, with its NumPy numbers as tensors."""
-    if isinstance(sample, (np.ndarray, np.generic)) and sample.dtype.kind in "biuf":
+    if is_from_pytorch(sample) or (isinstance(sample, (np.ndarray, np.generic)) and sample.dtype.kind in "biuf"):
         return tensor(sample)
     if isinstance(sample, Mapping):
         return {key: _as_tensors(field) for key, field in sample.items()}
