@@ -7,6 +7,7 @@ from typing import Any
 
 from typing_extensions import Self, override
 
+from minigrad.absent import lacks
 from minigrad.nn import functional as F
 from minigrad.nn import init
 from minigrad.nn.functional.basic import as_padding_index, check_probability
@@ -52,10 +53,13 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
+        sparse: bool = False,
         device: str | None = None,
         dtype: Any = None,
     ) -> None:
         super().__init__()
+        if sparse:
+            raise NotImplementedError(lacks("sparse gradients", "give Embedding sparse=False"))
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = as_padding_index(padding_idx, num_embeddings)

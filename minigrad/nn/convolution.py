@@ -10,7 +10,7 @@ from typing_extensions import override
 from minigrad.core.layout import Shape
 from minigrad.nn import functional as F
 from minigrad.nn import init
-from minigrad.nn.functional.convolution import Margin, convolve, margins, transposed_size
+from minigrad.nn.functional.convolution import Margin, convolve, convolve_transposed, margins, transposed_size
 from minigrad.nn.functional.geometry import Sizes, per_axis
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
@@ -108,10 +108,7 @@ class Conv2d(_Convolution):
     _rank = 2
 
 
-class ConvTranspose2d(_Convolution):
-    """The transpose of Conv2d, whose stride enlarges the image. `output_padding` adds rows and columns at the end."""
-
-    _rank = 2
+class _TransposedConvolution(_Convolution):
     _is_transposed = True
 
     def __init__(
@@ -129,12 +126,13 @@ class ConvTranspose2d(_Convolution):
         device: str | None = None,
         dtype: Any = None,
     ) -> None:
+        name = type(self).__name__
         if padding_mode != "zeros" or isinstance(padding, str):
-            raise ValueError(f'ConvTranspose2d: got padding {padding!r} of {padding_mode!r}: give integers and "zeros"')
+            raise ValueError(f'{name}: got padding {padding!r} of {padding_mode!r}: give integers and "zeros"')
         super().__init__(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, "zeros", device, dtype
         )
-        self.output_padding = per_axis("ConvTranspose2d", "output_padding", output_padding, 2, least=0)
+        self.output_padding = per_axis(name, "output_padding", output_padding, self._rank, least=0)
 
     @override
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
@@ -142,14 +140,38 @@ class ConvTranspose2d(_Convolution):
         if output_size is None:
             output_padding = self.output_padding
         else:
-            output_padding = self._output_padding_for(input, tuple(output_size)[-2:])
-        return F.conv_transpose2d(
-            input, self.weight, self.bias, self.stride, self.padding, output_padding, self.groups, self.dilation
+            output_padding = self._output_padding_for(input, tuple(output_size)[-self._rank :])
+        return convolve_transposed(
+            self._rank,
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            output_padding,
+            self.groups,
+            self.dilation,
         )
 
     def _output_padding_for(self, input: Tensor, size: Shape) -> Shape:
-        smallest = transposed_size(input.shape[-2:], self.kernel_size, self.stride, self.padding, self.dilation)
+        smallest = transposed_size(
+            input.shape[-self._rank :], self.kernel_size, self.stride, self.padding, self.dilation
+        )
         output_padding = tuple(wanted - least for wanted, least in zip(size, smallest, strict=True))
         if not all(0 <= extra < step for extra, step in zip(output_padding, self.stride, strict=True)):
-            raise ValueError(f"ConvTranspose2d: output_size {size} must be {smallest}, or more by less than the stride")
+            raise ValueError(
+                f"{type(self).__name__}: output_size {size} must be {smallest}, or more by less than the stride"
+            )
         return output_padding
+
+
+class ConvTranspose1d(_TransposedConvolution):
+    """The transpose of Conv1d, whose stride lengthens the signal. `output_padding` adds entries at the end."""
+
+    _rank = 1
+
+
+class ConvTranspose2d(_TransposedConvolution):
+    """The transpose of Conv2d, whose stride enlarges the image. `output_padding` adds rows and columns at the end."""
+
+    _rank = 2

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minigrad.autograd.modes import no_grad
-from minigrad.ops.creation import eye
+from minigrad.ops import creation
 from minigrad.ops.random import Generator, fine_draws, randn_like
 from minigrad.tensor import Tensor
 
@@ -75,7 +75,7 @@ def eye_(tensor: Tensor) -> Tensor:
     """The identity matrix."""
     if tensor.ndim != 2:
         raise ValueError(f"eye_: shape {tensor.shape} is not a matrix")
-    return tensor.copy_(eye(*tensor.shape, device=tensor.device))
+    return tensor.copy_(creation.eye(*tensor.shape, device=tensor.device))
 
 
 @no_grad
@@ -190,3 +190,14 @@ def reset_affine(weight: Tensor, bias: Tensor | None) -> None:
     uniform_(weight, -bound, bound)
     if bias is not None:
         uniform_(bias, -bound, bound)
+
+
+# PyTorch still has these older names.
+constant, eye, normal, orthogonal, uniform = constant_, eye_, normal_, orthogonal_, uniform_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    """Private in PyTorch, but layers that were copied from its Linear call this."""
+    return _fans("init", tensor)

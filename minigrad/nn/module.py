@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -12,15 +13,19 @@ from minigrad.autograd.modes import no_grad
 from minigrad.core.dtypes import float16, float32, float64
 from minigrad.core.state import state
 from minigrad.core.tracebacks import shorten
+from minigrad.nn.members import Members
 from minigrad.nn.old_order import move_to_end
-from minigrad.nn.parameter import Parameter
-from minigrad.ops.convert import parse_to
+from minigrad.nn.parameter import Parameter, is_stray_copy
+from minigrad.ops.convert import MemoryFormat, parse_to
+from minigrad.ops.tensor_types import as_cuda_device, dtype_and_device, share_memory_
 from minigrad.tape.base import is_tensor
 from minigrad.tensor import Hook, Tensor
 
 T = TypeVar("T")
 Inputs = ParamSpec("Inputs")
 Output = TypeVar("Output", covariant=True)
+
+_NEWER_METHODS = ("compile", "cuda", "share_memory", "type")  # Release 0.1.0 let a child or a buffer have these names.
 
 
 class _HasForward(Protocol[Inputs, Output]):
@@ -121,6 +126,12 @@ class Module:
                 state.trace.watch(vars(self), name)
         if isinstance(value, (Parameter, Module)):
             self._require_init()
+        elif is_tensor(value) and value.grad_fn is not None and is_stray_copy(value, self.parameters()):
+            warnings.warn(
+                f"{type(self).__name__}.{name} will not be trained: to() made a copy of a Parameter, which is not in "
+                "parameters(). Write nn.Parameter(tensor.to(device)), or move the whole module",
+                stacklevel=2,
+            )
         old, old_kind = vars(self).get(name), self._kind_of(name)
         if value is not None:
             is_buffer = name in vars(self).get("_is_saved", ())
@@ -182,7 +193,7 @@ class Module:
             raise TypeError(f"{type(self).__name__}: a name must be a string, not {type(name).__name__}")
         if not name or "." in name:
             raise KeyError(f"{type(self).__name__}: {name!r} cannot be a name: give some text without dots")
-        old = getattr(self, name, None)
+        old = vars(self).get(name) if name in _NEWER_METHODS else getattr(self, name, None)
         is_of_this_kind = name in self._is_saved if kind is Tensor else isinstance(old, kind)
         if old is not None and not is_of_this_kind:
             raise KeyError(f"{type(self).__name__}: there is already an attribute {name!r}: choose another name")
@@ -207,6 +218,12 @@ class Module:
     def _own_buffers(self) -> dict[str, Tensor]:
         tensors = self._attributes(Tensor)
         return {name: tensors[name] for name in self._is_saved if name in tensors}
+
+    _modules = Members(lambda self: self._attributes(Module), add_module)
+    _parameters = Members(_own_parameters, register_parameter)
+    _buffers = Members(
+        _own_buffers, lambda self, name, x: self.register_buffer(name, x, self._is_saved.get(name, True))
+    )
 
     def _collect(
         self, own: Callable[[Module], dict[str, T]], prefix: str, recurse: bool, remove_duplicate: bool
@@ -313,7 +330,14 @@ class Module:
             elif parameter.grad is not None:
                 parameter.grad.detach_().zero_()
 
-    def to(self, *args: Any, device: str | None = None, dtype: Any = None, non_blocking: bool = False) -> Self:
+    def to(
+        self,
+        *args: Any,
+        device: str | None = None,
+        dtype: Any = None,
+        non_blocking: bool = False,
+        memory_format: MemoryFormat | None = None,
+    ) -> Self:
         """Move the parameters, gradients and buffers, and convert those that are floats. They stay the same objects."""
         device, dtype = parse_to(args, device, dtype)
         if dtype is not None and dtype.kind != "f":
@@ -327,6 +351,15 @@ class Module:
     def cpu(self) -> Self:
         """`to("cpu")`."""
         return self.to("cpu")
+
+    def cuda(self, device: int | str | None = None) -> Self:
+        """`to("cuda")`."""
+        return self.to(as_cuda_device(device))
+
+    share_memory = share_memory_
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Does nothing. To fuse a module's kernels, call what `minigrad.compile` returns for it."""
 
     def float(self) -> Self:
         """`to(float32)`."""
@@ -399,6 +432,12 @@ class Module:
             return f"{type(self).__name__}({''.join(lines)})"
         indented = "".join(f"  {line}\n" for line in lines)
         return f"{type(self).__name__}(\n{indented})"
+
+    # This comes last, because it hides the built-in in the class body.
+    def type(self, dst_type: Any) -> Self:
+        """`to`, for a dtype or a type such as `FloatTensor`."""
+        dtype, device = dtype_and_device("type", dst_type)
+        return self.to(device=device, dtype=dtype)
 
 
 def is_followed(name: str, value: Any) -> bool:

@@ -92,8 +92,9 @@ class RMSNorm(_Norm):
         return f"{self.normalized_shape}, {self._format_settings('eps', 'elementwise_affine')}"
 
 
-class _BatchNorm(_Norm):
-    _ranks: ClassVar[tuple[int, ...]]  # How many dimensions an input may have.
+class _RunningNorm(_Norm):
+    """A norm of channels, which may keep running statistics for `eval()`."""
+
     _optional_state = ("num_batches_tracked",)  # Old files lack it, and so do weights from other frameworks.
     running_mean: Tensor | None
     running_var: Tensor | None
@@ -141,6 +142,15 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
 
     @override
+    def extra_repr(self) -> str:
+        settings = f"{self._format_settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
+        return f"{self.num_features}, {settings}, {self._format_settings('track_running_stats')}"
+
+
+class _BatchNorm(_RunningNorm):
+    _ranks: ClassVar[tuple[int, ...]]  # How many dimensions an input may have.
+
+    @override
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
@@ -162,11 +172,6 @@ class _BatchNorm(_Norm):
             return self.momentum
         return 0.0 if self.num_batches_tracked is None else 1 / (self.num_batches_tracked + 1)
 
-    @override
-    def extra_repr(self) -> str:
-        settings = f"{self._format_settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}"
-        return f"{self.num_features}, {settings}, {self._format_settings('track_running_stats')}"
-
 
 class BatchNorm1d(_BatchNorm):
     """Normalise each channel of (batch, channels) or (batch, channels, length). `eval()` uses running statistics."""
@@ -178,3 +183,9 @@ class BatchNorm2d(_BatchNorm):
     """Normalise each channel of (batch, channels, height, width). `eval()` uses running statistics."""
 
     _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Normalise each channel of (batch, channels, depth, height, width). `eval()` uses running statistics."""
+
+    _ranks = (5,)

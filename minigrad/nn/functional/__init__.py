@@ -1,5 +1,8 @@
 """Layers and losses as functions, which hold no state: `import minigrad.nn.functional as F`."""
 
+from typing import TYPE_CHECKING
+
+from minigrad.lazy import load_on_first_use
 from minigrad.nn.functional.activations import (
     elu,
     gelu,
@@ -16,7 +19,7 @@ from minigrad.nn.functional.activations import (
 )
 from minigrad.nn.functional.basic import dropout, dropout2d, embedding, one_hot, scaled_dot_product_attention
 from minigrad.nn.functional.classification import cross_entropy, nll_loss
-from minigrad.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
+from minigrad.nn.functional.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
 from minigrad.nn.functional.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -39,6 +42,27 @@ from minigrad.nn.functional.pooling import (
 from minigrad.nn.functional.sampling import affine_grid, grid_sample
 from minigrad.ops.linalg.products import linear
 
+if TYPE_CHECKING:
+    from minigrad.nn.functional.more_activations import (
+        celu,
+        glu,
+        gumbel_softmax,
+        hardshrink,
+        hardsigmoid,
+        hardswish,
+        hardtanh,
+        mish,
+        prelu,
+        selu,
+        softmin,
+        softshrink,
+        softsign,
+        tanhshrink,
+        threshold,
+    )
+    from minigrad.nn.functional.resizing import interpolate, pixel_shuffle, pixel_unshuffle
+    from minigrad.nn.functional.sample_norms import group_norm, instance_norm
+
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
@@ -48,8 +72,10 @@ __all__ = [
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "celu",
     "conv1d",
     "conv2d",
+    "conv_transpose1d",
     "conv_transpose2d",
     "cosine_similarity",
     "cross_entropy",
@@ -58,8 +84,17 @@ __all__ = [
     "elu",
     "embedding",
     "gelu",
+    "glu",
     "grid_sample",
+    "group_norm",
+    "gumbel_softmax",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
+    "hardtanh",
     "huber_loss",
+    "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -69,19 +104,31 @@ __all__ = [
     "logsigmoid",
     "max_pool1d",
     "max_pool2d",
+    "mish",
     "mse_loss",
     "nll_loss",
     "normalize",
     "one_hot",
     "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "prelu",
     "relu",
     "relu6",
     "rms_norm",
     "scaled_dot_product_attention",
+    "selu",
     "sigmoid",
     "silu",
     "smooth_l1_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
+    "softsign",
     "tanh",
+    "tanhshrink",
+    "threshold",
 ]
+
+load_on_first_use(__name__, "resizing", "sample_norms", "more_activations")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from minigrad.graph.queue import wants_plain_ops
-from minigrad.nn.functional.losses import apply_reduction, require_tensors
+from minigrad.nn.functional.losses import apply_reduction, as_reduction, require_tensors
 from minigrad.ops.common import at_least_float32
 from minigrad.ops.indexing.checks import checked_index
 from minigrad.ops.indexing.rows import pick
@@ -14,9 +14,16 @@ from minigrad.tensor import Tensor
 
 
 def nll_loss(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability of each label. The mean is weighted, and leaves out ignored labels."""
+    reduction = as_reduction(size_average, reduce, reduction)
     op = "nll_loss"
     dim, weight = _class_dim_and_weight(op, input, target, weight)
     labels = _checked_labels(op, input, target, dim, ignore_index)
@@ -29,8 +36,9 @@ def cross_entropy(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = -100,
+    reduce: bool | None = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
@@ -38,6 +46,7 @@ def cross_entropy(
 
     `weight` has a factor for each class. `label_smoothing` is the share of the target that is spread over all classes.
     """
+    reduction = as_reduction(size_average, reduce, reduction)
     op = "cross_entropy"
     dim, weight = _class_dim_and_weight(op, input, target, weight)
     if not 0 <= label_smoothing <= 1:

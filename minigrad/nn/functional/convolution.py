@@ -82,6 +82,20 @@ def convolve(
     return from_images(result, input, rank)
 
 
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The transpose of `conv1d`: each entry stamps the filters (channels, outputs / groups, taps)."""
+    return convolve_transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -93,11 +107,25 @@ def conv_transpose2d(
     dilation: Sizes = 1,
 ) -> Tensor:
     """The transpose of `conv2d`: each pixel stamps the filters (channels, outputs / groups, rows, columns)."""
-    op = "conv_transpose2d"
-    rank = 2
+    return convolve_transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def convolve_transposed(
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Sizes,
+    output_padding: Sizes,
+    groups: int,
+    dilation: Sizes,
+) -> Tensor:
+    """A transposed convolution along `rank` axes."""
+    op = f"conv_transpose{rank}d"
     images = as_images(op, input, rank)
     _check_weight(op, rank, weight, groups)
-    _, channels, height, width = images.shape
+    channels, places = images.shape[1], input.shape[-rank:]
     out_channels = weight.shape[1] * groups
     _check_input(op, input, weight, channels, wanted=len(weight))
     _check_bias(op, bias, out_channels)
@@ -111,14 +139,15 @@ def conv_transpose2d(
         raise RuntimeError(
             f"{op}: output_padding {output_padding} must be below the stride {stride} or dilation {dilation}"
         )
-    smallest = transposed_size((height, width), kernel, stride, padding, dilation)
+    smallest = transposed_size(places, kernel, stride, padding, dilation)
     size = tuple(length + extra for length, extra in zip(smallest, output_padding, strict=True))
-    if min(*size, height, width) < 1:
+    if min(*size, *places) < 1:
         raise RuntimeError(f"{op}: the input {input.shape} leaves an output of {size}: use less padding")
 
     # Each pixel of the input makes one window of the output.
-    windows = Windows(size, (height, width), kernel, stride, padding, dilation)
-    result = ops.convolve_transposed(images, weight, windows=windows, groups=groups)
+    windows = with_two_axes(Windows(size, tuple(places), kernel, stride, padding, dilation))
+    filters = weight if rank == 2 else weight.unsqueeze(2)
+    result = ops.convolve_transposed(images, filters, windows=windows, groups=groups)
     if bias is not None:
         result = result + bias.reshape(out_channels, 1, 1)
     return from_images(result, input, rank)

@@ -12,14 +12,20 @@ from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+def mse_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
     """The squared difference."""
+    reduction = as_reduction(size_average, reduce, reduction)
     difference = _difference("mse_loss", input, target)
     return apply_reduction("mse_loss", difference.square(), reduction)
 
 
-def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+def l1_loss(
+    input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
+) -> Tensor:
     """The absolute difference."""
+    reduction = as_reduction(size_average, reduce, reduction)
     difference = _difference("l1_loss", input, target)
     return apply_reduction("l1_loss", difference.abs(), reduction)
 
@@ -32,8 +38,16 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     return apply_reduction("huber_loss", ops.huber(difference, delta=delta), reduction)
 
 
-def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0) -> Tensor:
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
     """The absolute difference, rounded off to a parabola within `beta` of 0."""
+    reduction = as_reduction(size_average, reduce, reduction)
     if not beta >= 0:
         raise RuntimeError(f"smooth_l1_loss: beta is {beta}: it cannot be negative")
     difference = _difference("smooth_l1_loss", input, target)
@@ -41,8 +55,16 @@ def smooth_l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean", be
     return apply_reduction("smooth_l1_loss", losses, reduction)
 
 
-def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
     """target * (log(target) - input), for log-probabilities `input`. "batchmean" gives the textbook divergence."""
+    reduction = as_reduction(size_average, reduce, reduction)
     require_tensors("kl_div", input, target)
     if log_target:
         losses = target.exp() * (target - input)
@@ -56,9 +78,15 @@ def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target
 
 
 def binary_cross_entropy(
-    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """The cross entropy of probabilities. Each logarithm is kept above -100."""
+    reduction = as_reduction(size_average, reduce, reduction)
     op = "binary_cross_entropy"
     _check_binary(op, input, target, weight)
     is_valid = (input >= 0) & (input <= 1) & (target >= 0) & (target <= 1)
@@ -73,11 +101,13 @@ def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
     weight: Tensor | None = None,
-    *,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """The cross entropy of sigmoid(input), accurate for any input. `pos_weight` scales the part for positives."""
+    reduction = as_reduction(size_average, reduce, reduction)
     op = "binary_cross_entropy_with_logits"
     _check_binary(op, input, target, weight, pos_weight)
     if pos_weight is None:
@@ -115,6 +145,19 @@ def require_tensors(op: str, input: object, target: object) -> None:
     if not (is_tensor(input) and is_tensor(target)):
         kinds = f"{type(input).__name__} and {type(target).__name__}"
         raise TypeError(f"{op}: input and target must be tensors, not {kinds}: use minigrad.tensor()")
+
+
+def as_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """The reduction that PyTorch's two older arguments ask for, if either is given."""
+    if size_average is None and reduce is None:
+        return reduction
+    if isinstance(size_average, str) or isinstance(reduce, str):  # PyTorch would take "sum" for True, and average.
+        raise TypeError(
+            f"a loss got {size_average or reduce!r} in the place of size_average or reduce: pass reduction="
+        )
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
 
 
 def apply_reduction(op: str, losses: Tensor, reduction: str) -> Tensor:

@@ -206,11 +206,11 @@ def _adaptive_avg_pool(rank: int, input: Tensor, output_size: Any) -> Tensor:
     result = as_images(op, input, rank)
     bin_counts = per_axis(op, "output_size", output_size, rank)
     for dim, count in enumerate(bin_counts, start=result.ndim - rank):
-        result = _average_bins(result, dim, count)
+        result = average_bins(result, dim, count)
     return from_images(result, input, rank)
 
 
-def _average_bins(x: Tensor, dim: int, count: int) -> Tensor:
+def average_bins(x: Tensor, dim: int, count: int) -> Tensor:
     """Divide `dim` into `count` bins, and take the mean of each."""
     size = x.shape[dim]
     if size % count == 0:
