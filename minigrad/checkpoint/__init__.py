@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import json
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import safetensors.numpy
 
-from minigrad.checkpoint import files, reader
+from minigrad.checkpoint import files, pytorch, reader
 from minigrad.checkpoint.tree import Decoder, Encoder, Location
 from minigrad.core.dtypes import Array
 
@@ -22,6 +23,8 @@ __all__ = ["load", "save"]
 File = str | os.PathLike[str] | IO[bytes]
 
 _VERSION = 1
+_ZIP = b"PK\x03\x04"
+_PICKLE = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
 def save(obj: Any, f: File) -> None:
@@ -37,15 +40,47 @@ def save(obj: Any, f: File) -> None:
         files.write_all(f, _serialize(obj))
 
 
-def load(f: File, map_location: Location = None, *, weights_only: bool = True) -> Any:
-    """Read what `save` wrote, or any other safetensors file as a flat dict. A damaged file raises RuntimeError.
+def load(f: File, map_location: Location = None, *, weights_only: bool | None = True, mmap: bool | None = None) -> Any:
+    """Read what `save` or `torch.save` wrote, or any other safetensors file as a flat dict.
 
-    Tensors that were on "cpu" return there, and others go to the default device. `map_location` is a device for all
-    of them, or a dict from saved devices to new ones. No code is ever run, whatever `weights_only` says.
+    Tensors that `save` took from "cpu" return there, and others go to the default device. `map_location` is a device
+    for all of them, a dict from saved devices to new ones, or a function `(tensor, saved_device)` that moves each.
+    No code is ever run, whatever `weights_only` says, and `mmap` does nothing. A damaged file raises RuntimeError.
     """
-    if not (map_location is None or isinstance(map_location, (str, Mapping))):
+    if not (map_location is None or isinstance(map_location, (str, Mapping)) or callable(map_location)):
         raise TypeError(f"load: map_location is a {type(map_location).__name__}: give a device, or a dict of devices")
-    arrays, metadata = _read(f)
+    try:
+        if isinstance(f, (str, os.PathLike)):
+            with Path(os.path.expanduser(f)).open("rb") as file:
+                return _load(file, f, map_location)
+        _check_binary_file("load", f, "read")
+        return _load(f, f, map_location)
+    except (reader.FormatError, EOFError) as error:
+        raise RuntimeError(
+            f"load: {f} is truncated or damaged, or is not a safetensors checkpoint "
+            f"or a zip file of torch.save ({error})"
+        ) from None
+
+
+def add_safe_globals(safe_globals: Sequence[Any]) -> None:
+    """Does nothing. `load` takes an `argparse.Namespace` anyway, and refuses other classes by name."""
+
+
+def safe_globals(safe_globals: Sequence[Any]) -> contextlib.AbstractContextManager[None]:
+    """`add_safe_globals`, for a `with` block."""
+    return contextlib.nullcontext()
+
+
+def _load(file: IO[bytes], f: File, map_location: Location) -> Any:
+    start = b"".join(files.read_pieces(file, reader.LENGTH_BYTES))
+    if start.startswith(_ZIP) and any(start[len(_ZIP) :]):  # With zeros, it is the length of a safetensors header.
+        whole = file if hasattr(file, "seekable") and file.seekable() else io.BytesIO(start + file.read())
+        return pytorch.read(whole, Decoder({}, map_location).pytorch_tensor)
+    if start.startswith(_PICKLE) and any(start[4:]):
+        raise RuntimeError(
+            f"load: {f} is a bare pickle, as torch.save wrote before PyTorch 1.6: load and save it in a newer PyTorch"
+        )
+    arrays, metadata = reader.read(start, file)
     version = metadata.get("minigrad.version")
     if version not in (None, str(_VERSION)):
         raise RuntimeError(f"load: {f} has format version {version}, not {_VERSION}: upgrade minigrad")
@@ -70,20 +105,6 @@ def _serialize(obj: Any) -> bytes:
     metadata = {"minigrad.version": str(_VERSION), "minigrad.tree": json.dumps(tree)}
     metadata["minigrad.checksum"] = _checksum(encoder.arrays, metadata)
     return safetensors.numpy.save(encoder.arrays, metadata)
-
-
-def _read(f: File) -> tuple[dict[str, Array], dict[str, str]]:
-    try:
-        if isinstance(f, (str, os.PathLike)):
-            with Path(os.path.expanduser(f)).open("rb") as file:
-                return reader.read(file)
-        _check_binary_file("load", f, "read")
-        return reader.read(f)
-    except reader.FormatError as error:
-        raise RuntimeError(
-            f"load: {f} is truncated or damaged, or is not a safetensors checkpoint ({error}). "
-            "A file from torch.save is a pickle: write it with safetensors.torch.save_file instead"
-        ) from None
 
 
 def _checksum(arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.checkpoint.files import read_pieces
 from minigrad.core.dtypes import Array
 
-_LENGTH_BYTES = 8  # A file starts with the length of its JSON header.
+LENGTH_BYTES = 8  # A file starts with the length of its JSON header.
 _MAX_HEADER_BYTES = 100_000_000  # The format's own limit.
 # From safetensors' names to NumPy's. The format is little-endian.
 _DTYPES = {
@@ -32,7 +32,7 @@ _DTYPES = {
 
 
 class FormatError(Exception):
-    """The bytes are not a whole safetensors file."""
+    """The bytes are not a whole checkpoint."""
 
 
 class _Entry(NamedTuple):
@@ -45,11 +45,13 @@ class _Entry(NamedTuple):
     shape: list[int]
 
 
-def read(file: IO[bytes]) -> tuple[dict[str, Array], dict[str, str]]:
-    """The arrays and the metadata in the rest of a file. It never seeks, so the file may be a pipe."""
+def read(start: bytes, file: IO[bytes]) -> tuple[dict[str, Array], dict[str, str]]:
+    """The arrays and the metadata of a file whose `start` has been read. It never seeks, so it may be a pipe."""
     try:
-        entries, metadata = _header(file)
-        arrays = {entry.key: _array(file, entry) for entry in sorted(entries)}
+        entries, metadata = _header(file, int.from_bytes(start, "little"))
+        arrays = {
+            key: read_array(file, key, dtype, shape, end - begin) for begin, end, key, dtype, shape in sorted(entries)
+        }
     except EOFError as error:
         raise FormatError(error) from None
     if file.read(1):
@@ -57,8 +59,7 @@ def read(file: IO[bytes]) -> tuple[dict[str, Array], dict[str, str]]:
     return {entry.key: arrays[entry.key] for entry in entries}, metadata
 
 
-def _header(file: IO[bytes]) -> tuple[list[_Entry], dict[str, str]]:
-    length = int.from_bytes(b"".join(read_pieces(file, _LENGTH_BYTES)), "little")
+def _header(file: IO[bytes], length: int) -> tuple[list[_Entry], dict[str, str]]:
     if length > _MAX_HEADER_BYTES:
         raise FormatError("it does not start with the length of a header")
     text = b"".join(read_pieces(file, length))
@@ -90,18 +91,19 @@ def _entry(key: str, description: Any) -> _Entry:
                 raise FormatError(f"the shape and offsets of {key!r} are not all counts")
             if dtype not in _DTYPES:
                 raise RuntimeError(f"load: {key!r} holds {dtype} numbers, which minigrad lacks: save it as float32")
-            if stop - start != math.prod(shape) * np.dtype(_DTYPES[dtype]).itemsize:
-                raise FormatError(f"the shape of {key!r} does not match its bytes")
             return _Entry(start, stop, key, dtype, shape)
     raise FormatError(f"{key!r} lacks a dtype, a shape or offsets")
 
 
-def _array(file: IO[bytes], entry: _Entry) -> Array:
-    pieces = read_pieces(file, entry.stop - entry.start)
+def read_array(file: IO[bytes], key: str, dtype: str, shape: list[int], length: int) -> Array:
+    """The array in the next `length` bytes."""
+    if length != math.prod(shape) * np.dtype(_DTYPES[dtype]).itemsize:
+        raise FormatError(f"the shape of {key!r} does not match its bytes")
+    pieces = read_pieces(file, length)
     try:
-        array = np.empty(entry.shape, _DTYPES[entry.dtype])
+        array = np.empty(shape, _DTYPES[dtype])
     except ValueError:
-        raise FormatError(f"no array can have the shape of {entry.key!r}") from None
+        raise FormatError(f"no array can have the shape of {key!r}") from None
     except MemoryError:
         for _ in pieces:  # If the file is too short for so many bytes, then that is the fault to report.
             pass
@@ -111,7 +113,7 @@ def _array(file: IO[bytes], entry: _Entry) -> Array:
     for piece in pieces:
         unfilled[: len(piece)] = piece
         unfilled = unfilled[len(piece) :]
-    if entry.dtype == "BF16":  # A bfloat16 is the upper 16 bits of a float32.
+    if dtype == "BF16":  # A bfloat16 is the upper 16 bits of a float32.
         array = array.astype(np.uint32)
         array <<= 16
         return array.view(np.float32)

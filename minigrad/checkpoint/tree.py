@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import argparse
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from minigrad.core.device import as_device
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.value import from_array
 from minigrad.nn import Parameter
 from minigrad.ops.creation import construct, tensor
+from minigrad.ops.tensor_types import device_to_restore
 from minigrad.tape.base import is_tensor, wrap
 from minigrad.tensor import Tensor
 
-Location = str | Mapping[str, str] | None
+Location = str | Mapping[str, str] | Callable[[Tensor, str], Tensor | None] | None
 
 _MAX_DEPTH = 100
 
@@ -54,6 +57,8 @@ class Encoder:
             if thing.kind in "VT":  # Its string would not say what it is made of.
                 raise TypeError(f"save: {_where(path)} is the dtype {thing}: only a plain dtype can be saved")
             return {"dtype": thing.str}
+        if isinstance(thing, argparse.Namespace):
+            return {"namespace": self.encode(vars(thing), path)}
         if isinstance(thing, Mapping):
             # Pairs, because the keys of a JSON object can only be strings.
             pairs = []
@@ -112,6 +117,10 @@ class Decoder:
                 return tuple(self.decode(item) for item in items)
             case {"dict": pairs}:
                 return {self.decode(key): self.decode(value) for key, value in pairs}
+            case {"namespace": attributes}:
+                namespace = argparse.Namespace()
+                vars(namespace).update(self.decode(attributes))
+                return namespace
             case {"tensor": key}:
                 return self._tensor(key, node)
             case {"array": key}:
@@ -131,7 +140,11 @@ class Decoder:
         array = self._arrays.pop(key)
         if array.dtype == np.float16:
             array = array.astype(np.float32)
-        return _take_over(array, self._device(None))
+        return self._placed(array, "", default=None)
+
+    def pytorch_tensor(self, array: Array, saved_device: str) -> Tensor:
+        """A tensor from `torch.save`. There "cpu" is just the default device, so it goes to ours."""
+        return self._placed(array, saved_device, None if saved_device == "cpu" else device_to_restore(saved_device))
 
     def _tensor(self, key: str, node: dict[str, Any]) -> Tensor:
         if node["is"] != key:  # The very tensor that was decoded earlier.
@@ -139,21 +152,24 @@ class Decoder:
         if node["shares"] != key:  # Another tensor, on the same memory as an earlier one.
             result = self._tensors[node["shares"]].detach()
         else:
-            result = _take_over(self._arrays.pop(key), self._device(node["device"]))
+            result = self._placed(self._arrays.pop(key), node["device"], device_to_restore(node["device"]))
         if node["parameter"]:
             result = Parameter(result, requires_grad=False)
         self._tensors[key] = result.requires_grad_(node["requires_grad"])
         return result
 
-    def _device(self, saved: str | None) -> str | None:
-        """Where to load a tensor that was saved from this device. None is the default device."""
-        if isinstance(self._map_location, str):
-            return self._map_location
-        # Tensors from "gl" go to the default device, so that a checkpoint also opens where there is no GL.
-        default = "cpu" if saved == "cpu" else None
-        if not self._map_location:
-            return default
-        return self._map_location.get(saved or "", default)
+    def _placed(self, array: Array, saved_device: str, default: str | None) -> Tensor:
+        """A tensor where `map_location` puts it, or else on `default`. None is the default device."""
+        location = self._map_location
+        if isinstance(location, str):
+            return _take_over(array, location)
+        if not callable(location):
+            return _take_over(array, (location or {}).get(saved_device, default))
+        on_cpu = _take_over(array, "cpu")
+        moved = location(on_cpu, saved_device or "cpu")
+        if moved is not None and not is_tensor(moved):
+            raise RuntimeError(f"load: map_location returned a {type(moved).__name__}: return the tensor, or None")
+        return on_cpu.to(as_device(default) if moved is None else moved.device)
 
 
 def _take_over(array: Array, device: str | None) -> Tensor:
