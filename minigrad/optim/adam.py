@@ -13,6 +13,13 @@ from minigrad.tensor import Tensor
 __all__ = ["Adam", "AdamW"]
 
 
+def check_adam_options(self: Optimizer, group: dict[str, Any]) -> None:
+    """Raise if the options of Adam or one of its relatives make no sense."""
+    self._forbid_negative(group, "lr", "eps", "weight_decay")
+    if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+        raise ValueError(f"{type(self).__name__}: betas is {group['betas']}: give two numbers from 0 up to 1")
+
+
 class Adam(Optimizer):
     """Steps against a moving average of the gradient, divided by the root of a moving average of its square.
 
@@ -29,15 +36,15 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
         decoupled_weight_decay: bool = False,
     ) -> None:
         options = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad, maximize=maximize)
         super().__init__(params, dict(options, decoupled_weight_decay=decoupled_weight_decay))
 
-    def _check_options(self, group: dict[str, Any]) -> None:
-        self._forbid_negative(group, "lr", "eps", "weight_decay")
-        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"{type(self).__name__}: betas is {group['betas']}: give two numbers from 0 up to 1")
+    _check_options = check_adam_options
 
     def _update(self, param: Tensor, grad: Tensor, group: dict[str, Any]) -> None:
         state = self.state[param]
@@ -81,5 +88,8 @@ class AdamW(Adam):
         amsgrad: bool = False,
         *,
         maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True)

@@ -21,6 +21,8 @@ __all__ = ["Optimizer"]
 
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 
+_NEWER_OPTIONS = {"maximize", "decoupled_weight_decay"}  # A state that an older PyTorch saved lacks these.
+
 
 class _States(Watched):
     """A state for each parameter, empty at first."""
@@ -34,6 +36,7 @@ class Optimizer:
     """The base of all optimizers. A subclass passes its options as `defaults`, and defines `step`.
 
     `params` holds tensors, or dicts that each have "params" and the options in which that group differs.
+    The built-in ones take `foreach`, `fused` and `capturable`, which only tune PyTorch's speed, and do nothing here.
     """
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
@@ -114,6 +117,8 @@ class Optimizer:
         if sizes != saved_sizes:
             raise ValueError(f"load_state_dict: the saved groups hold {saved_sizes} parameters, but these hold {sizes}")
         for group in groups:
+            for option in self.defaults.keys() & _NEWER_OPTIONS:
+                group.setdefault(option, self.defaults[option])
             if missing := sorted(self.defaults.keys() - group.keys()):
                 raise ValueError(f"load_state_dict: a group lacks {missing}: load what {type(self).__name__} saved")
             self._check_options(group)
@@ -176,12 +181,12 @@ def with_weight_decay(grad: Tensor, param: Tensor, group: dict[str, Any]) -> Ten
     return optim_blend(grad, param, keep=1.0, weight=group["weight_decay"]) if group["weight_decay"] else grad
 
 
-def running(state: dict[str, Any], name: str, param: Tensor) -> Tensor:
-    """The tensor `state[name]`, which starts as zeros."""
+def running(state: dict[str, Any], name: str, param: Tensor, start: float = 0) -> Tensor:
+    """The tensor `state[name]`, whose elements start at `start`."""
     found: Tensor | None = state.get(name)
     if found is None:
         # From the host and not by a kernel, so that the first step has the same plan as all later ones.
-        found = state[name] = wrap(from_array(np.zeros(param.shape, param.dtype), param._cell.data.device))
+        found = state[name] = wrap(from_array(np.full(param.shape, start, param.dtype), param._cell.data.device))
     return found
 
 

@@ -11,7 +11,16 @@ from minigrad.tape.base import is_tensor
 from minigrad.tensor import Tensor
 
 # State with these names has a number for each element of its parameter.
-PER_ELEMENT = ("momentum_buffer", "exp_avg", "exp_avg_sq", "max_exp_avg_sq", "square_avg", "grad_avg")
+PER_ELEMENT = (
+    "momentum_buffer",
+    "exp_avg",
+    "exp_avg_sq",
+    "max_exp_avg_sq",
+    "square_avg",
+    "grad_avg",
+    "acc_delta",
+    "exp_inf",
+)
 _MARK = "minigrad_order"
 
 

@@ -21,6 +21,9 @@ OPTIMIZERS = [
     ("RMSprop", {}),
     ("RMSprop", dict(alpha=0.8, eps=0.01, centered=True, maximize=True)),
     ("RMSprop", dict(momentum=0.7, centered=True, weight_decay=0.1)),
+    ("Adadelta", dict(rho=0.8, eps=0.01, weight_decay=0.1, maximize=True)),
+    ("Adagrad", dict(lr=0.1, lr_decay=0.1, initial_accumulator_value=0.5, weight_decay=0.1)),
+    ("Adamax", dict(lr=0.1, betas=(0.5, 0.6), eps=0.01, weight_decay=0.1)),
 ]
 SCHEDULES = [
     ("StepLR", dict(step_size=3, gamma=0.5)),

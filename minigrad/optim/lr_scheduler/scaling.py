@@ -1,70 +1,15 @@
-"""Schedules that change an optimizer's learning rates. Call their `step` after the optimizer's."""
+"""Schedules that scale the rates by a function of the epoch."""
 
 from __future__ import annotations
 
-import copy
 import inspect
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from minigrad.core.value import Value
-from minigrad.graph.trace import live, prevent_replay
+from minigrad.optim.lr_scheduler.base import LRScheduler
 from minigrad.optim.optimizer import Optimizer
-
-__all__ = ["CosineAnnealingLR", "ExponentialLR", "LRScheduler", "LambdaLR", "MultiStepLR", "StepLR"]
-
-
-class LRScheduler:
-    """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs` or the current rates."""
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        name = type(self).__name__
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"{name}: got a {type(optimizer).__name__}: pass an optimizer")
-        if last_epoch != -1 and not all("initial_lr" in group for group in optimizer.param_groups):
-            raise KeyError(f"{name}: resuming needs 'initial_lr' in every group: load the optimizer's state first")
-        self.optimizer = optimizer
-        self.last_epoch = last_epoch
-        self.base_lrs = [float(group.setdefault("initial_lr", group["lr"])) for group in optimizer.param_groups]
-        self._step_count = 0
-        self.step()
-
-    def get_lr(self) -> list[float]:
-        """Compute the rate of each group for `last_epoch`. To see the rates in use, call `get_last_lr`."""
-        raise NotImplementedError(f"{type(self).__name__}: a scheduler must define get_lr()")
-
-    def get_last_lr(self) -> list[float]:
-        """The rate that the last `step` gave each group."""
-        return list(self._last_lr)
-
-    def step(self) -> None:
-        """Move on by one epoch, and set the rates."""
-
-        def advance() -> list[Value]:
-            self._step_count += 1
-            self.last_epoch += 1
-            self._last_lr: list[float] = list(self.get_lr())
-            if len(self._last_lr) != len(self.optimizer.param_groups):
-                raise ValueError(f"{type(self).__name__}: not every group has a rate: add groups before the scheduler")
-            for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
-                group["lr"] = rate
-            return []
-
-        live(advance, vars(self), *self.optimizer.param_groups, statement="scheduler.step()")
-
-    def state_dict(self) -> dict[str, Any]:
-        """All the attributes except the optimizer."""
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Resume from what `state_dict` returned. The current rates are restored with the optimizer's state."""
-        prevent_replay("it loads the state of a scheduler: load it outside")
-        vars(self).update(copy.deepcopy(dict(state_dict)))
-
-    def _rates_times(self, factor: float) -> list[float]:
-        """The current rates times `factor`. Starting from these lets schedules combine, and keeps a manual change."""
-        return [group["lr"] * factor for group in self.optimizer.param_groups]
 
 
 class StepLR(LRScheduler):
@@ -95,7 +40,7 @@ class MultiStepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         """The rates for `last_epoch`."""
-        return self._rates_times(self.gamma ** self.milestones.count(self.last_epoch))
+        return self._rates_times(self.gamma ** Counter(self.milestones)[self.last_epoch])  # PyTorch saves a Counter.
 
 
 class ExponentialLR(LRScheduler):
@@ -109,6 +54,56 @@ class ExponentialLR(LRScheduler):
         """The rates for `last_epoch`."""
         is_first_step = self._step_count <= 1  # The constructor takes that one.
         return self._rates_times(1 if is_first_step else self.gamma)
+
+
+class LinearLR(LRScheduler):
+    """Scales the rates by a factor that goes from `start_factor` to `end_factor` in `total_iters` epochs."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+        last_epoch: int = -1,
+    ) -> None:
+        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(
+                f"LinearLR: the factors are {start_factor} and {end_factor}: give up to 1, and start above 0"
+            )
+        self.start_factor = start_factor
+        self.end_factor = end_factor
+        self.total_iters = total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        """The rates for `last_epoch`."""
+        if self.last_epoch == 0:
+            return self._rates_times(self.start_factor)
+        if self._step_count == 1 or self.last_epoch > self.total_iters:
+            return self._rates_times(1)
+        return self._rates_times(self._factor(self.last_epoch) / self._factor(self.last_epoch - 1))
+
+    def _factor(self, epoch: int) -> float:
+        return self.start_factor + (self.end_factor - self.start_factor) * epoch / self.total_iters
+
+
+class ConstantLR(LRScheduler):
+    """Scales the rates by `factor` for the first `total_iters` epochs."""
+
+    def __init__(self, optimizer: Optimizer, factor: float = 1 / 3, total_iters: int = 5, last_epoch: int = -1) -> None:
+        if not 0 < factor <= 1:
+            raise ValueError(f"ConstantLR: factor is {factor}: give a number above 0, up to 1")
+        self.factor = factor
+        self.total_iters = total_iters
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        """The rates for `last_epoch`."""
+        if self.last_epoch == 0:
+            return self._rates_times(self.factor)
+        is_due = self.last_epoch == self.total_iters and self._step_count > 1
+        return self._rates_times(1 / self.factor if is_due else 1)
 
 
 class CosineAnnealingLR(LRScheduler):
