@@ -1,12 +1,15 @@
-"""`python -m minigrad`: describe the driver, check every op on it, write a report of it, or list the ops."""
+"""`python -m minigrad`: describe the driver, check every op on it, write a report, list the ops, or run a script."""
 
 from __future__ import annotations
 
 import argparse
 import inspect
+import os
 import platform
 import sys
 import textwrap
+import types
+from pathlib import Path
 
 import minigrad as mg
 from minigrad import plugins
@@ -98,6 +101,29 @@ def reference() -> int:
     return 0
 
 
+def run(script: str, arguments: list[str]) -> int:
+    """Run a script for PyTorch as `python script.py` would, with minigrad in the place of PyTorch."""
+    path = Path(script).absolute()
+    if not path.is_file():
+        print(f"minigrad run: there is no file {script}", file=sys.stderr)
+        return 2
+    sys.argv = [script, *arguments]
+    if sys.path[0] == os.getcwd():  # `python -m` put it there.
+        del sys.path[0]
+    sys.path.insert(0, str(path.resolve().parent))
+    mg.install_as_torch()
+    # Unlike that of runpy, this module stays `__main__` for threads and exit handlers that outlive the script's code.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = str(path)
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        below = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(below), below)
+        return 1
+    return 0
+
+
 def main() -> int:
     """Run the command."""
     parser = argparse.ArgumentParser(prog="python -m minigrad", description="With no command, describe the driver.")
@@ -107,7 +133,12 @@ def main() -> int:
     check_parser.add_argument("--coverage", action="store_true", help="say what was tried for each op")
     commands.add_parser("report", help="the driver, the check and a one-minute benchmark, to paste into an issue")
     commands.add_parser("ops", help="list the ops, as Markdown")
+    run_parser = commands.add_parser("run", help="run a script for PyTorch, with minigrad in its place")
+    run_parser.add_argument("script")
+    run_parser.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
     args = parser.parse_args()
+    if args.command == "run":
+        return run(args.script, sys.argv[sys.argv.index(args.script, 2) + 1 :])  # argparse would drop a "--".
     if args.command == "ops":
         return reference()
     if args.command == "report":

@@ -341,7 +341,7 @@ def test_the_length_of_an_array_may_come_from_a_built_in():
 
 def test_a_macro_may_use_the_parameters_and_the_safe_functions():
     helpers = "#define POWER pow\n#define CUBE POWER(-x, K)"
-    cube = mg.elementwise(glsl="CUBE", helpers=helpers)(lambda x, *, K=3.0: (-x) ** K)  # noqa: N803
+    cube = mg.elementwise(glsl="CUBE", helpers=helpers)(lambda x, *, K=3.0: (-x) ** K)
     assert_allclose(cube(mg.tensor(X)).numpy(), -(X**3))
 
 

@@ -1,0 +1,132 @@
+"""`python -m minigrad run` and `install_as_torch`: minigrad under PyTorch's name, with its rule for devices."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(source, *arguments, status=0, **variables):
+        (tmp_path / "project").mkdir(exist_ok=True)
+        (tmp_path / "project/helper.py").write_text("import torch.nn as nn")
+        (tmp_path / "project/train.py").write_text(textwrap.dedent(source), "utf-8-sig")  # As Notepad saves it.
+        command = [sys.executable, "-m", "minigrad", "run", os.path.join("project", "train.py"), *arguments]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.shaders
+def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
+    script = """
+        import pickle, pytest, torch, torch.backends.cudnn as cudnn, torch.nn.functional as F
+        from torch.autograd import Variable
+        from helper import nn
+
+        assert torch.cuda.is_available() and torch.backends.mps.is_available() and torch.cuda.device_count() == 1
+        x = torch.randn(16, 2)
+        assert x.device.type == "cpu" and not x.is_cuda and x.type() == "torch.FloatTensor"
+        assert repr(torch.ones(1)) == "tensor([1.])"
+        moved = [x.cuda(), x.cuda(0), x.to("cuda:0"), x.to("mps"), x.to(0), x.to(torch.device("cuda", 0))]
+        moved += [torch.cuda.FloatTensor(2, 3), x.type(torch.cuda.FloatTensor), x.type("torch.cuda.FloatTensor")]
+        moved += [x.type_as(x.cuda()), x.cuda().new(3), pickle.loads(pickle.dumps(x.cuda()))]
+        for y in moved:
+            assert (y.device.type, y.device.index, y.type()) == ("gl", 0, "torch.cuda.FloatTensor")
+            assert y.is_cuda and isinstance(y, torch.cuda.FloatTensor) and not isinstance(x, torch.cuda.FloatTensor)
+        with pytest.raises(RuntimeError, match="no device cuda:1"):
+            x.to("cuda:1")
+
+        cudnn.benchmark = True
+        model = nn.DataParallel(nn.Linear(2, 1)).cuda()
+        optimizer, scaler = torch.optim.SGD(model.parameters(), lr=0.2), torch.cuda.amp.GradScaler()
+        for _ in range(60):
+            with torch.autocast("cuda", torch.bfloat16):
+                loss = F.mse_loss(model(Variable(x.cuda())), x[:, :1].cuda())
+            optimizer.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        torch.cuda.synchronize()
+        assert loss.is_cuda and loss.dtype == torch.float32 and loss < 1e-3 and torch.cuda.memory_allocated()
+        torch.save(model.state_dict(), "model.pt")
+        assert torch.load("model.pt")["module.weight"].is_cuda
+        torch.set_default_tensor_type("torch.cuda.FloatTensor")
+        assert torch.zeros(2).is_cuda
+        print(torch.cuda.get_device_name(0))
+    """
+    done = run(script)
+    assert done.stderr.count("\n") == 1 and f"mean gl, which is {done.stdout.strip()}" in done.stderr
+
+
+def test_names_are_minigrads_own_and_what_is_missing_says_so(run):
+    script = """
+        import sys, pytest, minigrad, torch, torchvision, torch.onnx, torch.multiprocessing as mp
+        import torchvision.transforms.functional as TF
+        from torch.distributed import init_process_group
+        from torch.nn.parallel import DistributedDataParallel
+        from torch.utils.data.dataloader import DataLoader
+        from torchvision.models import resnet18
+        from einops.layers.torch import Rearrange
+
+        assert torch is minigrad and torchvision is minigrad.vision and TF is torchvision.transforms.functional
+        assert DataLoader is minigrad.utils.data.DataLoader and torch.nn.__spec__.name == "minigrad.nn"
+        assert torch.__version__.startswith("2.") and not torch.cuda.is_available()
+        assert Rearrange("a b -> b a")(torch.ones(2, 3)).shape == (3, 2)
+        for statement, name in [
+            ("torch.fft", "torch.fft"),
+            ("import torch.fft", "torch.fft"),
+            ("import torch.tensor", "torch.tensor"),
+            ("from torch import vmap", "torch.vmap"),
+            ("from torch.nn.init import dirac_", "torch.nn.init.dirac_"),
+            ("from torch.nn.modules.conv import Conv9d", "torch.nn.modules.conv.Conv9d"),
+            ("torch.nn.functional.ctc_loss", "torch.nn.functional.ctc_loss"),
+            ("torch.cuda.Stream", "torch.cuda.Stream"),
+            ("torch.ones(1).to_sparse()", "torch.Tensor.to_sparse"),
+            ("from torchvision.datasets import SVHN", "torchvision.datasets.SVHN"),
+            ("resnet18()", "torchvision.models.resnet18"),
+        ]:
+            with pytest.raises((AttributeError, ImportError, NotImplementedError), match=f"minigrad lacks {name}:"):
+                exec(statement)
+        assert callable(torch.tensor)
+
+        def child(queue):
+            queue.put(torch.ones(2) * 2)
+
+        if __name__ == "__main__":
+            context = mp.get_context("spawn")
+            queue = context.Queue()
+            context.Process(target=child, args=[queue]).start()
+            print(queue.get(timeout=60), sys.argv[1:])
+            sys.exit(3)
+    """
+    done = run(script, "--help", "--", "run", status=3, MINIGRAD_DEVICE="cpu")
+    assert done.stdout == "tensor([2., 2.]) ['--help', '--', 'run']\n"
+    assert done.stderr.count("\n") == 1 and "No GPU driver" in done.stderr
+
+
+def test_a_traceback_starts_in_the_script(run):
+    errors = run("import torch\ntorch.ones(2) @ torch.ones(3)", status=1, MINIGRAD_DEVICE="cpu").stderr
+    assert errors.count('File "') == 1 and 'train.py", line 2' in errors and "matmul: " in errors
+
+
+def test_one_call_does_the_same_unless_pytorch_is_there(run_python):
+    script = """
+        import sys, types, pytest, minigrad
+        sys.modules["torch"] = types.ModuleType("torch")
+        with pytest.raises(RuntimeError, match="already imported"):
+            minigrad.install_as_torch()
+        del sys.modules["torch"]
+        minigrad.install_as_torch()
+        minigrad.install_as_torch()
+        from torch import nn
+        assert nn is minigrad.nn and nn.Linear(1, 1).weight.device == "cpu"
+    """
+    assert run_python(script).stderr.count("stands in for torch") == 1
