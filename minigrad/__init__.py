@@ -39,6 +39,8 @@ from minigrad.ops.creation import (
     ones,
     ones_like,
     tensor,
+    tril_indices,
+    triu_indices,
     zeros,
     zeros_like,
 )
@@ -49,6 +51,7 @@ from minigrad.ops.indexing.gather import (
     gather,
     index_add,
     index_copy,
+    index_fill,
     index_select,
     scatter,
     scatter_add,
@@ -284,8 +287,8 @@ __all__ = [  # noqa: RUF022
     "diagonal", "diff", "dist", "div", "divide", "dot", "einsum", "elu", "elu_grad", "empty", "empty_like", "eq",
     "equal", "erf", "erfinv", "exp", "expm1", "eye", "flatten", "flip", "floor", "floor_divide", "fmod", "from_dlpack",
     "from_numpy", "full", "full_like", "gather", "ge", "get_rng_state", "gt", "histc", "histogram", "hstack",
-    "identity", "index_add", "index_copy", "index_select", "initial_seed", "inverse", "is_floating_point", "isclose",
-    "isfinite", "isinf", "isnan", "le", "leaky_relu", "lerp", "linspace", "log", "log10", "log1p", "log2",
+    "identity", "index_add", "index_copy", "index_fill", "index_select", "initial_seed", "inverse", "is_floating_point",
+    "isclose", "isfinite", "isinf", "isnan", "le", "leaky_relu", "lerp", "linspace", "log", "log10", "log1p", "log2",
     "log_softmax", "logaddexp", "logdet", "logical_and", "logical_not", "logical_or", "logical_xor", "logit",
     "logspace", "logsumexp", "lt", "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean",
     "median", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim", "mul", "multinomial", "multiply", "mv",
@@ -295,8 +298,9 @@ __all__ = [  # noqa: RUF022
     "scatter", "scatter_add", "searchsorted", "select", "set_rng_state", "sigmoid", "sign", "sin", "sinh", "slogdet",
     "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "step", "sub", "subtract",
     "sum", "swapaxes", "t", "take_along_dim", "tan", "tanh", "tensor", "tensordot", "tile", "topk", "trace",
-    "transpose", "trapezoid", "trapz", "tril", "triu", "true_divide", "trunc", "unbind", "unflatten", "unique",
-    "unique_consecutive", "unsqueeze", "var", "var_mean", "vstack", "where", "zeros", "zeros_like",
+    "transpose", "trapezoid", "trapz", "tril", "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "unbind",
+    "unflatten", "unique", "unique_consecutive", "unsqueeze", "var", "var_mean", "vstack", "where", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

@@ -62,8 +62,8 @@ class Tensor(TensorMethods):
 
     # Reading
 
-    def numpy(self) -> Array:
-        """A copy of the elements."""
+    def numpy(self, *, force: bool = False) -> Array:
+        """A copy of the elements, from any device, as PyTorch gives it with `force`."""
         return np.array(self._value.array(), order="C")
 
     def item(self) -> Any:

@@ -35,11 +35,21 @@ from minigrad.nn.losses import (
 from minigrad.nn.module import Module
 from minigrad.nn.normalization import BatchNorm1d, BatchNorm2d, BatchNorm3d, LayerNorm, RMSNorm
 from minigrad.nn.parameter import Parameter
-from minigrad.nn.pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from minigrad.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 
 if TYPE_CHECKING:
     from minigrad.nn.attention import MultiheadAttention
     from minigrad.nn.cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
+    from minigrad.nn.distances import CosineSimilarity, PairwiseDistance
     from minigrad.nn.more_activations import (
         CELU,
         GLU,
@@ -74,6 +84,7 @@ if TYPE_CHECKING:
         ZeroPad3d,
     )
     from minigrad.nn.parallel import DataParallel
+    from minigrad.nn.patches import Fold, Unfold
     from minigrad.nn.recurrent import GRU, LSTM, RNN, RNNBase
     from minigrad.nn.resizing import PixelShuffle, PixelUnshuffle, Upsample, UpsamplingBilinear2d, UpsamplingNearest2d
     from minigrad.nn.sample_norms import GroupNorm, InstanceNorm1d, InstanceNorm2d, InstanceNorm3d
@@ -91,6 +102,8 @@ __all__ = [
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
     "AvgPool1d",
     "AvgPool2d",
     "BCELoss",
@@ -108,12 +121,14 @@ __all__ = [
     "Conv2d",
     "ConvTranspose1d",
     "ConvTranspose2d",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "DataParallel",
     "Dropout",
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "Fold",
     "GRUCell",
     "GroupNorm",
     "Hardshrink",
@@ -143,6 +158,7 @@ __all__ = [
     "MultiheadAttention",
     "NLLLoss",
     "PReLU",
+    "PairwiseDistance",
     "Parameter",
     "ParameterDict",
     "ParameterList",
@@ -178,6 +194,7 @@ __all__ = [
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Unflatten",
+    "Unfold",
     "Upsample",
     "UpsamplingBilinear2d",
     "UpsamplingNearest2d",
@@ -191,6 +208,8 @@ __all__ = [
 
 load_on_first_use(
     __name__,
+    "distances",
+    "patches",
     "padding",
     "resizing",
     "sample_norms",

@@ -151,3 +151,25 @@ class AdaptiveAvgPool2d(_AdaptivePool):
     @override
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
+        super().__init__(output_size)
+        self.return_indices = return_indices
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """The largest element of each of so many bins of (batch, channels, length)."""
+
+    @override
+    def forward(self, input: Tensor) -> Tensor | Any:
+        return F.adaptive_max_pool1d(input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """The largest element of each of so many bins of (batch, channels, height, width)."""
+
+    @override
+    def forward(self, input: Tensor) -> Tensor | Any:
+        return F.adaptive_max_pool2d(input, self.output_size, self.return_indices)

@@ -201,6 +201,18 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     return _from_host(np.eye(rows, columns, dtype=bool), default_float(), options)
 
 
+def tril_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows and the columns of the lower triangle of a matrix, as (2, count)."""
+    rows, columns = as_shape("tril_indices", (row, col))
+    return _from_host(np.array(np.tril_indices(rows, offset, columns)), int64, options)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, **options: Unpack[Options]) -> Tensor:
+    """The rows and the columns of the upper triangle of a matrix, as (2, count)."""
+    rows, columns = as_shape("triu_indices", (row, col))
+    return _from_host(np.array(np.triu_indices(rows, offset, columns)), int64, options)
+
+
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """The numbers from `start` up to but not including `end`. One argument is the end.
 

@@ -244,6 +244,7 @@ class TensorMethods(TensorBase):
     # Gathering and scattering
     index_add = gather.index_add
     index_copy = gather.index_copy
+    index_fill = gather.index_fill
     index_select = gather.index_select
     scatter = gather.scatter
     scatter_add = gather.scatter_add
@@ -366,6 +367,7 @@ class TensorMethods(TensorBase):
     gt_ = in_place(gt)
     index_add_ = in_place(index_add)
     index_copy_ = in_place(index_copy)
+    index_fill_ = in_place(index_fill)
     le_ = in_place(le)
     lerp_ = in_place(lerp)
     log10_ = in_place(log10)

@@ -21,6 +21,8 @@ __all__ = ["Optimizer"]
 
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 
+required = object()  # Optimizers for PyTorch import this, as the default of an option that must be given.
+
 _NEWER_OPTIONS = {"maximize", "decoupled_weight_decay"}  # A state that an older PyTorch saved lacks these.
 
 
@@ -57,6 +59,8 @@ class Optimizer:
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise TypeError(f"{name}: a parameter group must be a dict with the key 'params'")
         group = Watched({"params": None} | self.defaults | param_group)
+        if unset := [option for option, value in group.items() if value is required]:
+            raise ValueError(f"{name}: {unset[0]} has no default: give it, for the optimizer or for each group")
         params = [group["params"]] if is_tensor(group["params"]) else self._in_order(group["params"])
         if params and all(isinstance(param, tuple) for param in params):
             group["param_names"] = [param_name for param_name, _ in params]

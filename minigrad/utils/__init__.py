@@ -6,8 +6,8 @@ from minigrad.lazy import load_on_first_use
 from minigrad.utils import data
 
 if TYPE_CHECKING:
-    from minigrad.utils import dlpack
+    from minigrad.utils import checkpoint, dlpack
 
-__all__ = ["data", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack"]
 
 load_on_first_use(__name__)

@@ -161,6 +161,7 @@ def test_settings_for_speed_change_no_result():
     layer, x = nn.Linear(2, 2), mg.ones(4, 2)
     with mg.amp.autocast("cuda", dtype=mg.float16):
         assert mg.allclose(mg.compile(mg.jit.script(layer), mode="max-autotune", fullgraph=True)(x), layer(x))
+    assert mg.equal(mg.utils.checkpoint.checkpoint(layer, x, use_reentrant=False), layer(x))
     with pytest.raises(TypeError, match="no option 'replya'"):
         mg.compile(layer, replya=True)
     assert "fused" not in mg.optim.AdamW(layer.parameters(), fused=True, foreach=False).defaults

@@ -156,3 +156,9 @@ def test_random_samplers():
 def test_bad_arguments_are_refused(build, error, message):
     with pytest.raises(error, match=message):
         build()
+
+
+@pytest.mark.parametrize("replacement", [True, False])
+def test_a_sampler_may_be_practically_endless(replacement):
+    sampler = mg.utils.data.RandomSampler(range(5), replacement, num_samples=10**10)
+    assert set(itertools.islice(sampler, 3000)) == set(range(5))

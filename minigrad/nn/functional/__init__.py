@@ -29,11 +29,20 @@ from minigrad.nn.functional.losses import (
     mse_loss,
     smooth_l1_loss,
 )
-from minigrad.nn.functional.normalization import batch_norm, cosine_similarity, layer_norm, normalize, rms_norm
+from minigrad.nn.functional.normalization import (
+    batch_norm,
+    cosine_similarity,
+    layer_norm,
+    normalize,
+    pairwise_distance,
+    rms_norm,
+)
 from minigrad.nn.functional.padding import pad
 from minigrad.nn.functional.pooling import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
     avg_pool1d,
     avg_pool2d,
     max_pool1d,
@@ -60,12 +69,15 @@ if TYPE_CHECKING:
         tanhshrink,
         threshold,
     )
-    from minigrad.nn.functional.resizing import interpolate, pixel_shuffle, pixel_unshuffle
+    from minigrad.nn.functional.patches import fold, unfold
+    from minigrad.nn.functional.resizing import interpolate, pixel_shuffle, pixel_unshuffle, upsample
     from minigrad.nn.functional.sample_norms import group_norm, instance_norm
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
     "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
@@ -83,6 +95,7 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "fold",
     "gelu",
     "glu",
     "grid_sample",
@@ -110,6 +123,7 @@ __all__ = [
     "normalize",
     "one_hot",
     "pad",
+    "pairwise_distance",
     "pixel_shuffle",
     "pixel_unshuffle",
     "prelu",
@@ -129,6 +143,8 @@ __all__ = [
     "tanh",
     "tanhshrink",
     "threshold",
+    "unfold",
+    "upsample",
 ]
 
-load_on_first_use(__name__, "resizing", "sample_norms", "more_activations")
+load_on_first_use(__name__, "patches", "resizing", "sample_norms", "more_activations")

@@ -80,17 +80,20 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     *,
     scale: float | Tensor | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     """softmax(query @ key.mT * scale) @ value, where `scale` is 1 / sqrt(features) unless given.
 
     A bool mask says which keys each query may see, and a float mask is added to the scores. A query that sees no key
-    gets zeros. With `is_causal`, query i sees the keys up to i.
+    gets zeros. With `is_causal`, query i sees the keys up to i. With `enable_gqa`, query heads share key heads.
     """
     op = "scaled_dot_product_attention"
     if is_causal and attn_mask is not None:
         raise RuntimeError(f"{op}: got both attn_mask and is_causal: put the causal part in the mask")
     if attn_mask is not None and attn_mask.dtype != bool_ and not attn_mask.is_floating_point():
         raise TypeError(f"{op}: attn_mask is {attn_mask.dtype}: convert it with bool()")
+    if enable_gqa:
+        key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
     scores = at_least_float32(query) @ at_least_float32(key).mT
     if is_causal:
         query_count, key_count = scores.shape[-2:]

@@ -27,6 +27,11 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (unit1 * unit2).sum(dim)
 
 
+def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+    """The p-norm of x1 - x2 + eps, along the last dimension."""
+    return (x1 - x2 + eps).norm(p, -1, keepdim)
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],

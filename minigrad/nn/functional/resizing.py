@@ -60,6 +60,9 @@ def interpolate(
     return result.clone() if result._cell is input._cell else result.contiguous()
 
 
+upsample = interpolate  # Its older name.
+
+
 def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias: bool) -> None:
     axes = input.ndim - 2
     if mode not in _MODES:

@@ -119,6 +119,17 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 
 
 @public
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
+    """`input`, with one number in the entries along `dim` that a vector names."""
+    if index.ndim > 1 or not input.ndim:
+        raise RuntimeError(f"index_fill: cannot index {input.shape} by {index.shape}: give a vector, and no 0-d input")
+    dim = as_dim("index_fill", dim, input.ndim)
+    is_named = input.new_zeros(input.shape[dim], dtype=bool)
+    is_named[checked_index("index_fill", index, input.shape[dim], wrap=True)] = True
+    return input.masked_fill(is_named.reshape(-1, *[1] * (input.ndim - dim - 1)), value)
+
+
+@public
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, with the other dimensions broadcast. Without `dim`, from the flattened tensor."""
     if dim is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -86,10 +87,11 @@ class RandomSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         rng = numpy_generator(self.generator)
         size = len(self.data_source)
-        if self.replacement:
-            return map(int, rng.integers(size, size=len(self)))
-        permutations = [rng.permutation(size) for _ in range(ceil_div(len(self), size))]
-        return map(int, np.concatenate(permutations)[: len(self)])
+        # A few at a time, because a script may ask for ten billion in order to never run out.
+        draws = (
+            rng.integers(size, size=1024) if self.replacement else rng.permutation(size) for _ in itertools.count()
+        )
+        return map(int, itertools.islice(itertools.chain.from_iterable(draws), len(self)))
 
     def __len__(self) -> int:
         return self.num_samples
