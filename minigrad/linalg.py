@@ -141,15 +141,18 @@ def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) ->
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LeastSquares:
     """The shortest X that brings A @ X nearest to B.
 
-    `driver` only chooses which results beside the solution are not empty. They are those that PyTorch's has.
+    The driver "gels", which is the default for "cuda", takes A to have full rank. For the others, singular values
+    below `rcond` times the largest count as 0. The driver also chooses which of the other results are not empty.
     """
     solvers.check_matrices("linalg.lstsq", A, square=False)
-    driver = driver or "gelsy"
+    driver = driver or ("gels" if A.is_cuda else "gelsy")
     if driver not in _DRIVERS:
         raise RuntimeError(f"linalg.lstsq: driver is {driver!r}: give one of {_DRIVERS}")
     is_vector = _holds_vectors(A, B)
     targets = B.unsqueeze(-1) if is_vector else B
     _check_targets("linalg.lstsq", A, targets)
+    if driver == "gels":
+        rcond = float(np.finfo(float).eps) * max(A.shape[-2:])  # NumPy computes in float64.
     solution = pinv(A, rcond) @ targets
 
     values = np.linalg.svdvals(A.numpy())

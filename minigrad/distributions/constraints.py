@@ -14,6 +14,7 @@ __all__ = [
     "integer_interval",
     "interval",
     "lower_cholesky",
+    "nonnegative",
     "positive",
     "real",
     "real_vector",
@@ -67,6 +68,7 @@ def _is_lower_cholesky(x: Tensor) -> Tensor:
 real: Constraint = _Rule("a number, not NaN", lambda x: ~x.isnan())
 real_vector = independent(real, 1)
 positive: Constraint = _Rule("above 0", lambda x: x > 0)
+nonnegative: Constraint = _Rule("0 or more", lambda x: x >= 0)
 boolean: Constraint = _Rule("0 or 1", lambda x: (x == 0) | (x == 1))
 unit_interval: Constraint = _Rule("from 0 to 1", interval(0, 1).check)
 simplex: Constraint = _Rule(

@@ -10,7 +10,8 @@ from typing_extensions import override
 
 from minigrad.distributions import constraints
 from minigrad.distributions.constraints import Constraint
-from minigrad.distributions.distribution import Distribution, broadcast_all
+from minigrad.distributions.distribution import Distribution
+from minigrad.distributions.utils import broadcast_all
 from minigrad.kernels.op import KernelOp
 from minigrad.ops.random import rand_like, randn_like
 from minigrad.tensor import Tensor

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -12,7 +11,8 @@ from typing_extensions import override
 
 from minigrad.distributions import constraints
 from minigrad.distributions.constraints import Constraint
-from minigrad.distributions.distribution import Distribution, broadcast_all
+from minigrad.distributions.distribution import Distribution
+from minigrad.distributions.utils import broadcast_all, lazy_property
 from minigrad.nn import functional as F
 from minigrad.ops.creation import positions
 from minigrad.ops.shape.views import broadcast_tensors
@@ -56,12 +56,12 @@ class Categorical(Distribution):
         self._num_events = given.shape[-1]
         super().__init__(given.shape[:-1], validate_args=validate_args)
 
-    @functools.cached_property
+    @lazy_property
     def probs(self) -> Tensor:
         """The probability of each class."""
         return self.logits.exp()
 
-    @functools.cached_property
+    @lazy_property
     def logits(self) -> Tensor:
         """The logarithm of the probability of each class."""
         return _inside(self.probs).log()
@@ -132,12 +132,12 @@ class Bernoulli(Distribution):
             self.probs = given
         super().__init__(given.shape, validate_args=validate_args)
 
-    @functools.cached_property
+    @lazy_property
     def probs(self) -> Tensor:
         """The probability of a 1."""
         return self.logits.sigmoid()
 
-    @functools.cached_property
+    @lazy_property
     def logits(self) -> Tensor:
         """The logarithm of the odds of a 1."""
         probs = _inside(self.probs)

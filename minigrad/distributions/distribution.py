@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from typing_extensions import Self
 
 from minigrad.autograd.modes import no_grad
-from minigrad.core.dtypes import default_float
 from minigrad.distributions.constraints import Constraint
-from minigrad.ops.creation import tensor
 from minigrad.ops.indexing.checks import forbid
-from minigrad.ops.shape.views import broadcast_tensors
 from minigrad.tape.base import Size, is_tensor
-from minigrad.tape.operands import NUMBERS, with_constants_moved
 from minigrad.tensor import Tensor
 
 
@@ -26,6 +22,7 @@ class Distribution:
     """
 
     arg_constraints: ClassVar[Mapping[str, Constraint]] = {}
+    has_enumerate_support = False
     has_rsample = False
     _validate_args = True
 
@@ -139,21 +136,10 @@ class Distribution:
         sizes = zip(reversed(value.shape), reversed(shape), strict=False)
         if not ends_right or any(given != own and 1 not in (given, own) for given, own in sizes):
             raise ValueError(f"{op}: the value has shape {value.shape}, but a sample has {shape}")
-        self._require("the value", value, self.support)
+        if type(self).support is not Distribution.support:  # A subclass need not have one.
+            self._require("the value", value, self.support)
 
     def __repr__(self) -> str:
         parameters = {name: vars(self)[name] for name in self.arg_constraints if name in vars(self)}
         shown = [f"{name}: {x.item() if x.numel() == 1 else x.shape}" for name, x in parameters.items()]
         return f"{type(self).__name__}({', '.join(shown)})"
-
-
-def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
-    """Tensors of one shape, from tensors and numbers."""
-    if not all(is_tensor(value) or isinstance(value, NUMBERS) for value in values):
-        raise ValueError("distributions: each parameter must be a number or a tensor: use minigrad.tensor()")
-    like = next((value for value in values if is_tensor(value) and value.is_floating_point()), None)
-
-    def as_tensor(number: float) -> Tensor:
-        return tensor(number, default_float()) if like is None else like.new_tensor(number)
-
-    return broadcast_tensors(*with_constants_moved([x if is_tensor(x) else as_tensor(x) for x in values]))

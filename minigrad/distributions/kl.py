@@ -85,7 +85,7 @@ def _bernoullis(p: Bernoulli, q: Bernoulli) -> Tensor:
 def _multivariate_normals(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: the events are {p.event_shape} and {q.event_shape}: give them one shape")
-    spread = (q._inverse_factor() @ p._factor).square().sum((-2, -1))
+    spread = (q._inverse_factor().to(p._factor.dtype) @ p._factor).square().sum((-2, -1))
     return (spread + q._squared_distance(p.loc) - p.event_shape[0]) / 2 + q._log_volume() - p._log_volume()
 
 

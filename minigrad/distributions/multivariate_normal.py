@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import ClassVar
 
 from typing_extensions import override
 
 from minigrad import linalg
+from minigrad.core.dtypes import promote
 from minigrad.core.layout import broadcast
 from minigrad.distributions import constraints
 from minigrad.distributions.continuous import LOG_ROOT_TWO_PI
 from minigrad.distributions.distribution import Distribution
+from minigrad.distributions.utils import lazy_property
 from minigrad.ops.random import randn_like
 from minigrad.tensor import Tensor
 
@@ -54,17 +55,17 @@ class MultivariateNormal(Distribution):
         except linalg.LinAlgError:
             raise ValueError(f"{op}: {name} is not positive-definite: add a small number to its diagonal") from None
 
-    @functools.cached_property
+    @lazy_property
     def scale_tril(self) -> Tensor:
         """The Cholesky factor of the covariance."""
         return self._for_each(self._factor)
 
-    @functools.cached_property
+    @lazy_property
     def covariance_matrix(self) -> Tensor:
         """The covariance."""
         return self._for_each(self._factor @ self._factor.mT)
 
-    @functools.cached_property
+    @lazy_property
     def precision_matrix(self) -> Tensor:
         """The inverse of the covariance."""
         inverse = self._inverse_factor()
@@ -125,4 +126,5 @@ def _cholesky_factor(name: str, matrix: Tensor) -> Tensor:
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (vectors.unsqueeze(-2) @ matrices.mT).squeeze(-2)
+    dtype = promote([matrices.dtype, vectors.dtype])  # Data from NumPy is often float64.
+    return (vectors.unsqueeze(-2).to(dtype) @ matrices.mT.to(dtype)).squeeze(-2)

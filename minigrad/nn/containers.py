@@ -77,7 +77,7 @@ class _List(_Container[Entry]):
         number = len(self)
         while str(number) in vars(self):  # A slice of a Sequential keeps its names, so this one may be taken.
             number += 1
-        setattr(self, str(number), self._as_entry(value))
+        self._register(str(number), self._as_entry(value), self._kind)
         return self
 
     def extend(self, values: Iterable[Any]) -> Self:
@@ -192,6 +192,15 @@ class ModuleList(_List[Module]):
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
         self.extend(() if modules is None else modules)
+
+    def _entries(self) -> dict[str, Module]:
+        """An entry may be None, in the place of a layer that is left out."""
+        if not vars(self).get("_vacant"):
+            return super()._entries()
+        return {name: entry for name, entry in vars(self).items() if self._kind_of(name) is Module}
+
+    def _as_entry(self, value: Any) -> Any:
+        return None if value is None else super()._as_entry(value)
 
     def _child_reprs(self) -> list[str]:
         """Neighbours that print alike share a line, such as `(0-2): 3 x ReLU()`."""

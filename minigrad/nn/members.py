@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, ItemsView, Iterator, KeysView, MutableMapping, ValuesView
 from typing import Any
 
 
@@ -26,6 +26,20 @@ class _View(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._members.find(self._module))
+
+    # The views of a real dict can be reversed.
+
+    def keys(self) -> KeysView[str]:
+        return self._members.find(self._module).keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._members.find(self._module).values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._members.find(self._module).items()
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._members.find(self._module))
 
     def __repr__(self) -> str:
         return repr(dict(self))

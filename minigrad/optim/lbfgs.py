@@ -55,6 +55,7 @@ class LBFGS(Optimizer):
             raise TypeError("LBFGS: step needs a closure, which computes the loss and its gradients")
         (group,) = self.param_groups
         state = self.state[group["params"][0]]
+        state.setdefault("n_iter", 0)
         objective = _Objective(closure, group["params"], state)
         first_loss, grad = objective.evaluate()
         loss = float(first_loss)
@@ -62,7 +63,7 @@ class LBFGS(Optimizer):
         for iteration in range(1, group["max_iter"] + 1):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
-            state["n_iter"] = state.get("n_iter", 0) + 1
+            state["n_iter"] += 1
             direction = _direction(state, grad, group["history_size"])
             distance = float(group["lr"])
             if state["n_iter"] == 1:  # Nothing is known yet of the scale.

@@ -78,6 +78,23 @@ def test_mixed_and_impossible_outcomes_match_pytorch(torch):
         compare(torch, program, A)
 
 
+def test_a_use_under_no_grad_does_not_cost_later_gradients(make):
+    grads = []
+    for is_used_first in False, True:
+        a, b = mg.tensor(A, requires_grad=True), mg.tensor(B, requires_grad=True)
+        p, value = make(D, a, b)
+        if is_used_first:
+            with mg.no_grad():
+                p.log_prob(p.sample())
+        grads.append(mg.autograd.grad(p.entropy().sum() + p.log_prob(value).sum(), a)[0].tolist())
+    assert grads[0] == grads[1]
+
+
+def test_a_multivariate_normal_takes_float64_data():
+    density = D.MultivariateNormal(mg.zeros(2), mg.eye(2)).log_prob(mg.zeros(2).double())
+    assert density.dtype == mg.float64 and density.item() == pytest.approx(-np.log(2 * np.pi))
+
+
 def test_a_masked_class_is_never_drawn_and_costs_no_nan():
     logits = mg.tensor([0.0, -np.inf, 1.0], requires_grad=True)
     p = D.Categorical(logits=logits)

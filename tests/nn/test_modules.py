@@ -343,3 +343,11 @@ def test_a_non_finite_norm_can_be_an_error(device):
     x.grad = mg.tensor([1.0, mg.inf])
     with pytest.raises(RuntimeError, match="non-finite"):
         nn.utils.clip_grad_norm_(x, 1, error_if_nonfinite=True).item()
+
+
+def test_a_module_list_keeps_the_place_of_a_none():
+    layers = nn.ModuleList([None, nn.Linear(1, 1), nn.ReLU()])
+    layers[2] = None
+    layers.insert(0, nn.Tanh())
+    assert [layer is None for layer in layers] == [False, True, False, True]
+    assert list(layers.state_dict()) == ["2.weight", "2.bias"]

@@ -48,7 +48,14 @@ def test_a_cell_matches_pytorch(torch, name):
 def test_padding_and_packing_lists_match_pytorch(torch):
     def program(lib, a, b):
         tools = lib.nn.utils.rnn
-        return tools.pad_sequence([b, a]), tools.pad_sequence([a, b], True, 7.0, "left"), tools.pack_sequence([a, b])
+        rebuilt = tools.PackedSequence(*tools.pack_sequence([b, a, a[:2]], enforce_sorted=False)[:3])
+        with_empty = tools.pad_sequence([lib.tensor([1, 2]), lib.tensor([])])
+        return (
+            tools.pad_packed_sequence(rebuilt),
+            with_empty,
+            tools.pad_sequence([a, b], True, 7.0, "left"),
+            tools.pack_sequence([a, b]),
+        )
 
     compare(torch, program, numbers(3, 2), numbers(1, 2))
 

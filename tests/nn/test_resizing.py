@@ -48,6 +48,15 @@ def test_the_nearest_pixel_is_pytorchs_for_all_small_sizes(torch):
             assert ours.tolist() == theirs.tolist(), (length, size, mode)
 
 
+@pytest.mark.parametrize("shape", [(3,), (3, 3), (80, 80), (3, 3, 3)])
+def test_the_nearest_pixel_is_pytorchs_when_a_factor_is_rounded_away(torch, shape):
+    for factor in (1.3, 2.3) if shape[0] == 3 else (1.01, 2.01):
+        x = numbers(1, 2, *shape)
+        with mg.settings(device="cpu"):
+            ours, theirs = (lib.nn.functional.interpolate(lib.tensor(x), None, factor) for lib in (mg, torch))
+        assert ours.tolist() == theirs.tolist()
+
+
 def test_known_values():
     x = mg.tensor([[[0.0, 4.0]]])
     assert F.interpolate(x, scale_factor=2).tolist() == [[[0, 0, 4, 4]]]

@@ -21,6 +21,7 @@ SOUGHT = np.array([[0, -0.0, np.nan, np.inf], [-np.inf, 2, 1, -3]], "float32")
         (lambda lib, x: (lib.histogram(x.detach(), 4, density=True), x.detach().histc(3, -1, 1)), [numbers(50)]),
         (lambda lib, a, b: [lib.searchsorted(a, b, right=right) for right in (False, True)], [EDGES, SOUGHT]),
         (lambda lib, a: lib.bucketize(a, a.sort().values, right=True), [np.array([2**63 - 1, 0, -(2**63)])]),
+        (lambda lib, x: lib.logaddexp(x, x.new_tensor(0.0).double()), [EDGES]),
         (lambda lib, x: (x.unfold(1, 3, 2), x.unfold(-1, 2, 3).unfold(0, 2, 2)), [numbers(2, 7)]),
     ],
 )

@@ -26,6 +26,7 @@ SCHEDULES = {
     "no momentum": lambda s, o: s.OneCycleLR(o, 1.0, 16, cycle_momentum=False, pct_start=0.5),
     "restarts": lambda s, o: s.CosineAnnealingWarmRestarts(o, 2, 2, 0.001),
     "warm-up": warm_up,
+    "no warm-up": lambda s, o: s.SequentialLR(o, [s.LinearLR(o, 0.1), s.CosineAnnealingLR(o, 5)], [0]),
     "plateau": lambda s, o: s.ReduceLROnPlateau(o, factor=0.5, patience=1, cooldown=1, min_lr=[0.02, 0]),
     "rising plateau": lambda s, o: s.ReduceLROnPlateau(o, "max", patience=2, threshold=0.5, threshold_mode="abs"),
 }
@@ -86,10 +87,27 @@ def test_a_replayed_step_follows_the_schedule(name):
         np.testing.assert_allclose(train(mg.compile(replay=True)), train(lambda step: step), 1e-5)
 
 
-def test_restarts_take_a_fraction_of_an_epoch():
-    optimizer, scheduler = make(mg, "restarts")
-    scheduler.step(2 + 4 + 8 / 2)
-    assert optimizer.param_groups[0]["lr"] == pytest.approx((0.1 + 0.001) / 2)
+@pytest.mark.filterwarnings("ignore:The epoch parameter")
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("StepLR", [3]),
+        ("MultiStepLR", [[2, 5, 5]]),
+        ("ExponentialLR", [0.9]),
+        ("LinearLR", []),
+        ("ConstantLR", []),
+        ("CosineAnnealingLR", [12]),
+        ("CosineAnnealingWarmRestarts", [2, 2]),
+        ("OneCycleLR", [1.0, 20]),
+    ],
+)
+def test_a_jump_to_an_epoch_matches_pytorch(torch, name, args):
+    def rates(lib):
+        scheduler = getattr(lib.optim.lr_scheduler, name)(lib.optim.SGD([lib.ones(1)], 0.1), *args)
+        epochs = [7, None, 1.5 if "Warm" in name else 1, None, None, 0]
+        return [scheduler.step(epoch) or scheduler.get_last_lr() for epoch in epochs]
+
+    np.testing.assert_allclose(rates(mg), rates(torch), 1e-9)
 
 
 def test_bad_use_is_refused():

@@ -10,6 +10,7 @@ from minigrad.ops.indexing.rows import pick
 from minigrad.ops.reductions import losses as ops
 from minigrad.ops.reductions.cross_entropy import MAX_CLASSES, SHORT
 from minigrad.ops.reductions.cross_entropy import cross_entropy as cross_entropy_of_rows
+from minigrad.tape.operands import with_constants_moved
 from minigrad.tensor import Tensor
 
 
@@ -107,6 +108,7 @@ def _checked_labels(op: str, input: Tensor, target: Tensor, dim: int, ignore_ind
     wanted = shape[:dim] + shape[dim + 1 :]
     if target.shape != wanted:
         raise ValueError(f"{op}: the input {shape} needs labels of shape {wanted}, but the target is {target.shape}")
+    _, target = with_constants_moved([input, target])
     return checked_index(op, target, shape[dim], ignore=ignore_index, what="label")
 
 

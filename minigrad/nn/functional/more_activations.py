@@ -134,8 +134,11 @@ def softmin(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tens
     return (-input).softmax(_guess_dim("softmin", input) if dim is None else dim, dtype)
 
 
-def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, dim: int = -1) -> Tensor:
-    """A differentiable sample of a class, at the temperature `tau`. `hard` makes it one-hot, with that gradient."""
+def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
+    """A differentiable sample of a class, at the temperature `tau`. `hard` makes it one-hot, with that gradient.
+
+    `eps` has no effect, as in PyTorch.
+    """
     noise = -zeros_like(logits).exponential_().log()
     soft = ((logits + noise) / tau).softmax(dim)
     if not hard:

@@ -44,9 +44,10 @@ def interpolate(
         step = length / count if factor is None else 1 / factor  # From one new pixel to the next, in old pixels.
         if align_corners:
             step = (length - 1) / (count - 1) if count > 1 else 0
-        elif mode == "nearest" and count in (length, 2 * length):  # PyTorch ignores what rounding took from the factor.
+        elif mode == "nearest" and count in (length, 2 * length) and len(sizes) == 2 and sum(sizes) <= 128:
+            # For so small an image, PyTorch ignores what rounding took from the factor.
             step = length / count
-        if count == length and (antialias or mode.endswith("linear")):  # Here too.
+        if count == length and (antialias or mode.endswith("linear")):  # PyTorch skips these, whatever the factor.
             continue
         if mode == "area":
             result = average_bins(result, dim, count)

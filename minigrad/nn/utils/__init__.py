@@ -7,8 +7,20 @@ from minigrad.nn.utils.clipping import clip_grad_norm_, clip_grad_value_
 
 if TYPE_CHECKING:
     from minigrad.nn.utils import rnn
+    from minigrad.nn.utils.reparametrize import remove_weight_norm, spectral_norm, weight_norm
     from minigrad.nn.utils.vectors import parameters_to_vector, vector_to_parameters
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "rnn", "vector_to_parameters"]
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "parameters_to_vector",
+    "remove_weight_norm",
+    "rnn",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]
 
-load_on_first_use(__name__, "vectors")
+clip_grad_norm = clip_grad_norm_  # PyTorch still has this older name.
+
+load_on_first_use(__name__, "vectors", "reparametrize")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from minigrad.core.dtypes import Array, int64
 from minigrad.ops.creation import tensor
@@ -15,31 +16,57 @@ from minigrad.tensor import Tensor
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
 
 
-class PackedSequence(NamedTuple):
+class _Fields(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
+
+
+class PackedSequence(_Fields):
     """Step 0 of each sequence, then step 1 of those that have one, and so on. The longest sequence comes first.
 
     `batch_sizes` counts the sequences at each step. The indices lead to that order and back, if it is another.
     """
 
-    data: Tensor
-    batch_sizes: Tensor
-    sorted_indices: Tensor | None = None
-    unsorted_indices: Tensor | None = None
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:
+        """The way back follows from the way there."""
+        if unsorted_indices is None and sorted_indices is not None:
+            unsorted_indices = sorted_indices.argsort()
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
     def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
-        """The same sequences, with their data converted."""
-        return self._replace(data=self.data.to(*args, **kwargs))
+        """The same sequences, with their data converted, and their indices on its device."""
+        data = self.data.to(*args, **kwargs)
+        indices = [None if x is None else x.to(data.device) for x in (self.sorted_indices, self.unsorted_indices)]
+        return PackedSequence(data, self.batch_sizes, *indices)
+
+    def cpu(self) -> PackedSequence:
+        """`to("cpu")`."""
+        return self.to("cpu")
+
+    def cuda(self) -> PackedSequence:
+        """`to("cuda")`."""
+        return self.to("cuda")
 
 
 def pad_sequence(
-    sequences: Sequence[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
+    sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
     """Stack sequences as (steps, batch, ...), each filled up to the length of the longest."""
-    if padding_side not in ("left", "right") or not len(sequences):
+    sequences = list(sequences)
+    if padding_side not in ("left", "right") or not sequences:
         raise ValueError(f'pad_sequence: give some sequences, and padding_side "left" or "right", not {padding_side!r}')
     longest = max(map(len, sequences))
     rows = []
     for sequence in sequences:
+        sequence = sequence.to(sequences[0].dtype)  # An empty one is often of floats by accident.
         filler = sequence.new_full((), padding_value).expand(longest - len(sequence), *sequence.shape[1:])
         rows.append(cat([sequence, filler] if padding_side == "right" else [filler, sequence]))
     return stack(rows, 0 if batch_first else 1)

@@ -8,8 +8,6 @@ from minigrad.core.layout import Dims, as_dim
 from minigrad.ops.common import public
 from minigrad.ops.indexing.checks import forbid
 from minigrad.ops.reductions.reduce import refuse_empty
-from minigrad.ops.shape.join import stack
-from minigrad.ops.shape.views import broadcast_tensors
 from minigrad.tape.base import is_tensor
 
 if TYPE_CHECKING:
@@ -49,7 +47,10 @@ def std_mean(
 @public
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """log(exp(input) + exp(other)), without overflow."""
-    return stack(broadcast_tensors(input, other)).logsumexp(0)
+    is_larger = input >= other
+    larger, smaller = input.where(is_larger, other), other.where(is_larger, input)
+    gap = (smaller - larger).masked_fill(smaller.isinf() & (smaller == larger), 0)  # inf - inf would be NaN.
+    return larger + gap.exp().log1p()
 
 
 @public

@@ -14,6 +14,8 @@ from minigrad.optim.optimizer import Optimizer
 class LRScheduler:
     """The base of all schedules. A subclass defines `get_lr`, from `last_epoch` and `base_lrs` or the current rates."""
 
+    _get_lr_called_within_step = True  # Schedules that were copied from PyTorch's read this.
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         name = type(self).__name__
         if not isinstance(optimizer, Optimizer):
@@ -34,16 +36,32 @@ class LRScheduler:
         """The rate that the last `step` gave each group."""
         return list(self._last_lr)
 
-    def step(self) -> None:
-        """Move on by one epoch, and set the rates."""
+    def step(self, epoch: float | None = None) -> None:
+        """Move on by one epoch, or go to `epoch`, and set the rates."""
 
         def advance() -> list[Value]:
             self._step_count += 1
-            self.last_epoch += 1
-            self._set_rates(self.get_lr())
+            self._set_rates(self._next_rates() if epoch is None else self._jump_to(epoch))
             return []
 
+        if epoch is not None:
+            prevent_replay("it gives a scheduler the epoch: call step(epoch) outside")
         live(advance, vars(self), *self.optimizer.param_groups, statement="scheduler.step()")
+
+    def _next_rates(self) -> list[float]:
+        self.last_epoch += 1
+        return self.get_lr()
+
+    def _jump_to(self, epoch: Any) -> list[float]:
+        self.last_epoch = epoch
+        return self._get_closed_form_lr()
+
+    def _get_closed_form_lr(self) -> list[float]:
+        """The rates from `last_epoch` alone. A schedule whose `get_lr` builds on the current rates defines this."""
+        return self.get_lr()
+
+    def _first_rates_times(self, factor: float) -> list[float]:
+        return [base * factor for base in self.base_lrs]
 
     def _set_rates(self, rates: Iterable[float]) -> None:
         self._last_lr: list[float] = list(rates)

@@ -66,11 +66,11 @@ class OneCycleLR(LRScheduler):
                 group["min_lr"] = group["initial_lr"] / final_div_factor
         super().__init__(optimizer, last_epoch)
 
-    def step(self) -> None:
-        """Move on by one batch, and set the rates."""
+    def step(self, epoch: float | None = None) -> None:
+        """Move on by one batch, or go to the batch `epoch`, and set the rates."""
         if self.cycle_momentum:
             prevent_replay("OneCycleLR changes the momentum at each step: pass cycle_momentum=False")
-        super().step()
+        super().step(epoch)
 
     def get_lr(self) -> list[float]:
         """The rates for `last_epoch`. It sets the momentum too."""
@@ -128,26 +128,27 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self.T_0 = T_0
         self.T_mult = T_mult
         self.eta_min = eta_min
+        self.T_i = T_0  # The length of the current wave,
+        self.T_cur: float = last_epoch  # and how far along it the schedule is.
         super().__init__(optimizer, last_epoch)
 
-    def step(self, epoch: float | None = None) -> None:
-        """Move on by one epoch, or go to `epoch`, which may have a fraction."""
-        if epoch is None:
-            return super().step()
+    def get_lr(self) -> list[float]:
+        """The rates for `T_cur`."""
+        return [_along_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
+
+    def _next_rates(self) -> list[float]:
+        self.T_cur = 0 if self.last_epoch == -1 else self.T_cur + 1
+        self._restart_if_due()
+        return super()._next_rates()
+
+    def _jump_to(self, epoch: float) -> list[float]:
         if epoch < 0:
             raise ValueError(f"CosineAnnealingWarmRestarts: epoch is {epoch}: give 0 or more")
-        prevent_replay("it gives a scheduler the epoch: call step(epoch) outside")
-        self.last_epoch = math.floor(epoch)
-        self._set_rates(self._rates_at(epoch))
+        self.T_cur, self.T_i = epoch, self.T_0
+        self._restart_if_due()
+        return super()._jump_to(math.floor(epoch))
 
-    def get_lr(self) -> list[float]:
-        """The rates for `last_epoch`."""
-        return self._rates_at(self.last_epoch)
-
-    def _rates_at(self, epoch: float) -> list[float]:
-        length = self.T_0
-        while self.T_mult > 1 and epoch >= length:
-            epoch -= length
-            length *= self.T_mult
-        self.T_cur, self.T_i = epoch % length, length
-        return [_along_cosine(base, self.eta_min, self.T_cur / length) for base in self.base_lrs]
+    def _restart_if_due(self) -> None:
+        while self.T_cur >= self.T_i:
+            self.T_cur -= self.T_i
+            self.T_i *= self.T_mult

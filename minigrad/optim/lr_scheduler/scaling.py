@@ -27,6 +27,9 @@ class StepLR(LRScheduler):
         is_due = self.last_epoch != 0 and self.last_epoch % self.step_size == 0
         return self._rates_times(self.gamma if is_due else 1)
 
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._first_rates_times(self.gamma ** (self.last_epoch // self.step_size))
+
 
 class MultiStepLR(LRScheduler):
     """Multiplies the rates by `gamma` at each epoch in `milestones`."""
@@ -42,6 +45,11 @@ class MultiStepLR(LRScheduler):
         """The rates for `last_epoch`."""
         return self._rates_times(self.gamma ** Counter(self.milestones)[self.last_epoch])  # PyTorch saves a Counter.
 
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._first_rates_times(
+            self.gamma ** sum(each <= self.last_epoch for each in Counter(self.milestones).elements())
+        )
+
 
 class ExponentialLR(LRScheduler):
     """Multiplies the rates by `gamma` every epoch."""
@@ -54,6 +62,9 @@ class ExponentialLR(LRScheduler):
         """The rates for `last_epoch`."""
         is_first_step = self._step_count <= 1  # The constructor takes that one.
         return self._rates_times(1 if is_first_step else self.gamma)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._first_rates_times(self.gamma**self.last_epoch)
 
 
 class LinearLR(LRScheduler):
@@ -87,6 +98,9 @@ class LinearLR(LRScheduler):
     def _factor(self, epoch: int) -> float:
         return self.start_factor + (self.end_factor - self.start_factor) * epoch / self.total_iters
 
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._first_rates_times(self._factor(min(self.last_epoch, self.total_iters)))
+
 
 class ConstantLR(LRScheduler):
     """Scales the rates by `factor` for the first `total_iters` epochs."""
@@ -104,6 +118,9 @@ class ConstantLR(LRScheduler):
             return self._rates_times(self.factor)
         is_due = self.last_epoch == self.total_iters and self._step_count > 1
         return self._rates_times(1 / self.factor if is_due else 1)
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return self._first_rates_times(self.factor if self.last_epoch < self.total_iters else 1)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -126,6 +143,10 @@ class CosineAnnealingLR(LRScheduler):
         if before == 0:  # At the bottom of the wave there is nothing left to scale.
             return [rate + (base - self.eta_min) * now for rate, base in zip(rates, self.base_lrs, strict=False)]
         return [self.eta_min + (rate - self.eta_min) * now / before for rate in rates]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        now = _cosine_factor(self.last_epoch, self.T_max)
+        return [self.eta_min + (base - self.eta_min) * now for base in self.base_lrs]
 
 
 def _cosine_factor(epoch: int, half_period: int) -> float:

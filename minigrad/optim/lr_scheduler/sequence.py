@@ -31,7 +31,11 @@ class SequentialLR(LRScheduler):
         self.last_epoch = last_epoch + 1
         for scheduler in schedulers:  # Each took a step when it was made.
             scheduler.last_epoch -= 1
-        self._start(schedulers[0], schedulers[0].last_epoch)
+        first = self._current()  # With a milestone of 0, that is not the first in the list.
+        self._start(first, first.last_epoch)
+
+    def _current(self) -> LRScheduler:
+        return self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
 
     def _start(self, scheduler: LRScheduler, last_epoch: int) -> None:
         for group in self.optimizer.param_groups:
@@ -39,22 +43,22 @@ class SequentialLR(LRScheduler):
         scheduler.last_epoch, scheduler._step_count = last_epoch, 0
         if isinstance(scheduler, SequentialLR):
             scheduler.last_epoch += 1
-            scheduler._start(scheduler._schedulers[0], last_epoch)
+            scheduler._start(scheduler._current(), last_epoch)
         else:
             scheduler.step()
         self._last_lr = scheduler.get_last_lr()
 
-    def step(self) -> None:
+    def step(self) -> None:  # type: ignore[override]
         """Move on by one epoch, and set the rates."""
         schedulers = self._all_below()
         if any(isinstance(scheduler, OneCycleLR) and scheduler.cycle_momentum for scheduler in schedulers):
             prevent_replay("OneCycleLR changes the momentum at each step: pass cycle_momentum=False")
         changes = *map(vars, schedulers), *self.optimizer.param_groups
-        live(self._advance, vars(self), *changes, statement="scheduler.step()")
+        live(self._step_current, vars(self), *changes, statement="scheduler.step()")
 
-    def _advance(self) -> list[Value]:
+    def _step_current(self) -> list[Value]:
         self.last_epoch += 1
-        scheduler = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        scheduler = self._current()
         if self.last_epoch in self._milestones:
             self._start(scheduler, -1)
         else:
