@@ -14,7 +14,6 @@ from minigrad.compat.paths import add_import_paths as _add_import_paths
 from minigrad.compiler.compiled import compile
 from minigrad.core.backend import Backend, register_backend
 from minigrad.core.device import device, get_default_device, set_default_device
-from minigrad.core.dtypes import DType as dtype
 from minigrad.core.dtypes import bool_ as bool
 from minigrad.core.dtypes import float16, float32, float64, int8, int16, int32, int64, uint8
 from minigrad.core.op import Op
@@ -246,7 +245,10 @@ if TYPE_CHECKING:
         use_deterministic_algorithms,
     )
     from minigrad.compat.mode import install_as_torch
+    from minigrad.core.dtypes import DType as dtype
     from minigrad.utils.dlpack import from_dlpack
+else:
+    from numpy import dtype  # isinstance takes no generic alias.
 
 __version__ = "0.2.0"
 

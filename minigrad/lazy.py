@@ -27,8 +27,8 @@ def load_on_first_use(package: str, *modules: str) -> None:
         if name in namespace.get("__all__", ()):
             for path in modules:
                 module = importlib.import_module(f"{package}.{path}")
-                if name in vars(module):
-                    return namespace.setdefault(name, vars(module)[name])
+                if hasattr(module, name):
+                    return namespace.setdefault(name, getattr(module, name))
         raise AttributeError(lacks(f"{package}.{name}"))
 
     namespace["__getattr__"] = find

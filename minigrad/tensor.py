@@ -210,7 +210,9 @@ class Tensor(TensorMethods):
         duplicate._become(self)
         duplicate._cell = memo.setdefault(id(self._cell), Cell(value.data))
         duplicate.requires_grad = self.requires_grad
-        vars(duplicate).update(copy.deepcopy(self._attributes() | {"_grad": self._grad}, memo))
+        vars(duplicate).update(
+            copy.deepcopy(self._attributes() | {"_grad": self._grad, "_follows": self._follows}, memo)
+        )
         return duplicate
 
     # Autograd

@@ -27,10 +27,11 @@ _ZIP = b"PK\x03\x04"
 _PICKLE = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 
 
-def save(obj: Any, f: File) -> None:
+def save(obj: Any, f: File, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True) -> None:
     """Write nested dicts, lists and tuples of tensors, arrays and plain values to a path or a binary file.
 
     A file at the path is replaced only once the new one is completely written, and never if it is read-only.
+    The options choose among the formats of PyTorch, so they do nothing.
     """
     if isinstance(f, (str, os.PathLike)):
         path = files.destination(f)
@@ -40,12 +41,20 @@ def save(obj: Any, f: File) -> None:
         files.write_all(f, _serialize(obj))
 
 
-def load(f: File, map_location: Location = None, *, weights_only: bool | None = True, mmap: bool | None = None) -> Any:
+def load(
+    f: File,
+    map_location: Location = None,
+    *,
+    weights_only: bool | None = True,
+    mmap: bool | None = None,
+    encoding: str = "utf-8",
+) -> Any:
     """Read what `save` or `torch.save` wrote, or any other safetensors file as a flat dict.
 
     Tensors that `save` took from "cpu" return there, and others go to the default device. `map_location` is a device
     for all of them, a dict from saved devices to new ones, or a function `(tensor, saved_device)` that moves each.
-    No code is ever run, whatever `weights_only` says, and `mmap` does nothing. A damaged file raises RuntimeError.
+    No code is ever run, whatever `weights_only` says, and `mmap` and `encoding` do nothing.
+    A damaged file raises RuntimeError.
     """
     if not (map_location is None or isinstance(map_location, (str, Mapping)) or callable(map_location)):
         raise TypeError(f"load: map_location is a {type(map_location).__name__}: give a device, or a dict of devices")

@@ -103,6 +103,7 @@ class _Archive:
             "torch._utils._rebuild_tensor_v2": self._tensor,
             "torch._utils._rebuild_parameter": _parameter,
             "torch.Size": lambda sizes: Size(self._copied(sizes)),
+            "torch.torch_version.TorchVersion": lambda text: str.__str__(self._copied(text)),
             "torch.device": _device_name,
             "collections.OrderedDict": lambda: OrderedDict(),
             "collections.Counter": lambda counts: Counter(dict.copy(self._copied(counts))),
@@ -120,7 +121,8 @@ class _Archive:
             return _DTYPES[name]
         raise RuntimeError(
             f"load: the file holds {name[:200]!r}, and loading that could run code, or needs what minigrad lacks. "
-            "Only dense tensors and plain containers are allowed: in PyTorch, save the state_dict()"
+            "Only dense tensors and plain containers are allowed: in PyTorch, save the state_dict() of a module, "
+            "and the float() or the tensor() of what NumPy made"
         )
 
     def _copied(self, items: Any) -> Any:

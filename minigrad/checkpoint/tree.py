@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.device import as_device
+from minigrad.core.device import ALIASES, as_device
 from minigrad.core.dtypes import Array, DType
 from minigrad.core.value import from_array
 from minigrad.nn import Parameter
@@ -163,6 +163,8 @@ class Decoder:
         location = self._map_location
         if isinstance(location, str):
             return _take_over(array, location)
+        if saved_device == ALIASES.get("cuda") and not (isinstance(location, Mapping) and saved_device in location):
+            saved_device = "cuda:0"  # A script for PyTorch knows it by that name.
         if not callable(location):
             return _take_over(array, (location or {}).get(saved_device, default))
         on_cpu = _take_over(array, "cpu")

@@ -22,6 +22,7 @@ _LITERALS = frozenset(
         "BININT1",
         "BININT2",
         "LONG1",
+        "LONG4",
         "BINFLOAT",
         "BINUNICODE",
         "SHORT_BINUNICODE",

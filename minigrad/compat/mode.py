@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import importlib
+import multiprocessing
 import sys
+import threading
 import types
+from concurrent.futures import ProcessPoolExecutor
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 from minigrad import gl
 from minigrad.absent import MissingModuleError, explain_missing_names, lacks
+from minigrad.compat.versions import PYTORCH_VERSION, Version
 from minigrad.core.device import ALIASES, set_default_device
+from minigrad.gl.drivers.current import process
+from minigrad.nn import Parameter
 from minigrad.tensor import Tensor
 
-PYTORCH_VERSION = "2.13.0"  # The one that the tests compare with.
 _PACKAGES = {"torch": "minigrad", "torchvision": "minigrad.vision"}
 
 
@@ -24,7 +29,7 @@ def install_as_torch() -> None:
     New tensors are on "cpu", and "cuda" and "mps" mean "gl". One line on standard error says which GPU that is.
     """
     if enter():
-        print(f"minigrad stands in for torch. {_describe_gpu()}", file=sys.stderr, flush=True)
+        print(f"minigrad stands in for torch. {_describe_gpu_without_opening_it()}", file=sys.stderr, flush=True)
 
 
 def enter() -> bool:
@@ -42,13 +47,22 @@ def enter() -> bool:
     ALIASES.update(cuda="gl", mps="gl")
     set_default_device("cpu")
     # Scripts compare the version with PyTorch's, and would take "0.2" for one without autograd.
-    vars(minigrad)["__version__"] = f"{PYTORCH_VERSION}+minigrad.{minigrad.__version__}"
-    vars(minigrad)["version"] = types.SimpleNamespace(__version__=minigrad.__version__, cuda=None, hip=None)
+    vars(minigrad)["__version__"] = Version(f"{PYTORCH_VERSION}+minigrad.{minigrad.__version__}")
     for name, module in list(sys.modules.items()):
         if name.startswith("minigrad."):
             _explain_what_it_lacks(module)
+    # tensorboardX and others know a tensor by the word "torch" in the name of its class.
+    Tensor.__module__ = Parameter.__module__ = "minigrad.torch"
     Tensor.__getattr__ = _missing_method  # type: ignore[attr-defined]
     return True
+
+
+def _describe_gpu_without_opening_it() -> str:
+    """A process that has opened the GPU cannot fork workers that use it. So where forking is safe, a child looks."""
+    if sys.platform != "linux" or process.driver is not None or threading.active_count() > 1:
+        return _describe_gpu()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(_describe_gpu).result()
 
 
 def _describe_gpu() -> str:

@@ -23,6 +23,7 @@ ALIASES = {
     "distributions.categorical": ["distributions"],
     "distributions.normal": ["distributions"],
     "distributions.uniform": ["distributions"],
+    "mps": ["cuda"],
     "nn.modules": ["nn"],
     **{f"nn.modules.{name}": ["nn", "compat.private"] for name in _LAYER_FILES.split()},
     "nn.parallel.distributed": ["nn.parallel"],
@@ -30,10 +31,12 @@ ALIASES = {
     "optim.adamw": ["optim"],
     "random": ["ops.random"],
     "serialization": ["checkpoint"],
+    "torch": ["tensor", "nn.parameter"],  # See mode.py. Pickles name this path.
     "utils.data.dataloader": ["utils.data"],
     "utils.data.dataset": ["utils.data"],
     "utils.data.distributed": ["distributed"],
     "utils.data.sampler": ["utils.data"],
+    "vision.transforms.transforms": ["vision.transforms"],
 }
 
 # The packages that stay out, and what to do instead. They can be imported, but not used.
@@ -42,6 +45,7 @@ ABSENT = {
     "onnx": "save a state_dict() and export it from PyTorch, or see docs/export.md",
     "sparse": "use a dense tensor",
     "utils.model_zoo": "download the file yourself, and open it with load()",
+    "vision.io": "open the image with Pillow, and convert it with transforms.PILToTensor",
     "vision.models": "write the model out, and load its weights with load_state_dict()",
 }
 

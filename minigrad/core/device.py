@@ -29,7 +29,7 @@ class device(str):  # noqa: N801
         if number not in ("", "0") or index not in (None, 0):
             raise RuntimeError(f"device: there is no device {name}:{index or number}: give 0, or set MINIGRAD_GPU")
         self = super().__new__(cls, found)
-        self.index = 0 if number or index == 0 else None
+        self.index = 0 if number or 0 in (index, getattr(type, "index", None)) else None
         return self
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from types import SimpleNamespace
 
 from minigrad import accelerator, gl
 from minigrad.core import dtypes
@@ -23,7 +24,9 @@ __all__ = [
     "device",
     "device_count",
     "empty_cache",
+    "get_device_capability",
     "get_device_name",
+    "get_device_properties",
     "is_available",
     "is_bf16_supported",
     "manual_seed",
@@ -82,6 +85,17 @@ def get_device_name(device: Device = None) -> str:
     """What the driver calls the GPU."""
     _require(device)
     return str(gl.info()["renderer"])
+
+
+def get_device_capability(device: Device = None) -> tuple[int, int]:
+    """(0, 0), so that a script leaves out what needs some generation of NVIDIA's GPUs."""
+    _require(device)
+    return 0, 0
+
+
+def get_device_properties(device: Device = None) -> SimpleNamespace:
+    """The `name` of the GPU, and its capability as `major` and `minor`. OpenGL does not tell its memory."""
+    return SimpleNamespace(name=get_device_name(device), major=0, minor=0)
 
 
 def synchronize(device: Device = None) -> None:

@@ -118,7 +118,7 @@ class Constructor:
         return zeros(*sizes, dtype=self.dtype, device=device)
 
     def __instancecheck__(self, thing: Any) -> bool:
-        return is_tensor(thing) and thing.dtype == self.dtype
+        return is_tensor(thing) and thing.dtype == self.dtype and not thing.is_cuda
 
 
 def _filled(shape: Shape, number: Any, like: Tensor | DType, options: Options) -> Tensor:

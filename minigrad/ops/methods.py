@@ -224,6 +224,8 @@ class TensorMethods(TensorBase):
     is_cuda = property(tensor_types.is_cuda)
     is_sparse = False
     pin_memory = tensor_types.pin_memory
+    resize_ = tensor_types.resize_
+    resize_as_ = tensor_types.resize_as_
     share_memory_ = tensor_types.share_memory_
     to = convert.to
     type = tensor_types.type

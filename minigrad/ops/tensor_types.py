@@ -1,7 +1,8 @@
-"""PyTorch's older ways to choose a dtype and a device: `FloatTensor`, `type()`, `new()`, `cuda()`, and the defaults."""
+"""PyTorch's older ways to make and convert tensors: `type()`, `new()`, `cuda()`, `resize_()`, and the defaults."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from minigrad.absent import lacks
@@ -12,7 +13,8 @@ from minigrad.core.op import Registry
 from minigrad.core.state import State
 from minigrad.gl.drivers.current import is_available
 from minigrad.ops.convert import to
-from minigrad.ops.creation import Constructor
+from minigrad.ops.creation import Constructor, as_shape
+from minigrad.ops.shape.join import cat
 from minigrad.tape.base import is_tensor
 
 if TYPE_CHECKING:
@@ -39,17 +41,18 @@ class CudaConstructor(Constructor):
         return super().__call__(*data, device="cuda" if device is None else device)
 
     def __instancecheck__(self, thing: Any) -> bool:
-        return super().__instancecheck__(thing) and is_cuda(thing)
+        return is_tensor(thing) and thing.dtype == self.dtype and is_cuda(thing)
 
 
 def dtype_and_device(op: str, kind: Any) -> tuple[DType, str | None]:
     """What a dtype, a constructor or a name such as "torch.cuda.FloatTensor" asks for."""
+    host = "cpu" if ALIASES else None  # Only in the place of PyTorch does FloatTensor name a device.
     if isinstance(kind, Constructor):
-        return kind.dtype, "cuda" if isinstance(kind, CudaConstructor) else None
+        return kind.dtype, "cuda" if isinstance(kind, CudaConstructor) else host
     if isinstance(kind, str) and kind.endswith("Tensor"):
         for dtype, name in NAMES.items():
             if kind in (f"torch.{name}", f"torch.cuda.{name}"):
-                return dtype, "cuda" if ".cuda." in kind else None
+                return dtype, "cuda" if ".cuda." in kind else host
         raise ValueError(f'{op}: there is no type {kind!r}: give a dtype, or a name such as "torch.FloatTensor"')
     is_the_tensor_class = getattr(kind, "public_class", None) is kind
     return default_float() if is_the_tensor_class else as_dtype(kind), None
@@ -72,7 +75,7 @@ def set_default_dtype(d: Any, /) -> None:
 def set_default_tensor_type(t: Any, /) -> None:
     """Set the default dtype from a type such as `DoubleTensor`. One from `cuda` sets the default device too."""
     dtype, on_device = dtype_and_device("set_default_tensor_type", t)
-    target = as_device(on_device or "cpu") if on_device or ALIASES else None
+    target = None if on_device is None else as_device(on_device)
     set_default_dtype(dtype)
     if target is not None:
         set_default_device(target)
@@ -123,6 +126,24 @@ def new(self: Tensor, *data: Any, device: str | None = None) -> Tensor:
     if len(data) == 1 and is_tensor(data[0]):
         return to(data[0], device or self.device, self.dtype)
     return Constructor(self.dtype)(*data, device=device or self.device)
+
+
+def resize_(self: Tensor, *sizes: Any) -> Tensor:
+    """Take another shape, and keep as many elements as fit, in order. New ones are 0."""
+    shape = as_shape("resize_", sizes)
+    if shape == self.shape:
+        return self
+    if self.requires_grad:
+        raise RuntimeError("resize_: a tensor that requires grad cannot change its shape: use reshape()")
+    count = math.prod(shape)
+    kept = self.reshape(-1)[:count]
+    self.data = (kept if len(kept) == count else cat([kept, self.new_zeros(count - len(kept))])).reshape(shape)
+    return self
+
+
+def resize_as_(self: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_`, to the shape of another tensor."""
+    return resize_(self, the_template.shape)
 
 
 def pin_memory(self: Tensor) -> Tensor:

@@ -193,6 +193,7 @@ class TensorBase:
         if state.queue is not None and state.trace is None:  # The old numbers come back if a kernel fails.
             on_failure(functools.partial(setattr, self, "data", self.detach()))
         self._cell, self._layout = other._cell, other._layout
+        self._follows = other._follows
         if self._leaf is not None:
             leaf, _ = self._leaf
             leaf.specs = [(value.shape, value.dtype, value.data.device)]
@@ -200,7 +201,10 @@ class TensorBase:
     def detach(self) -> Tensor:
         """A tensor that shares these numbers, writes included, but is off the tape."""
         self._touch()
-        return new_tensor(self._cell, self._layout)
+        detached = new_tensor(self._cell, self._layout)
+        if self._follows:
+            detached._follows = True
+        return detached
 
 
 def new_tensor(cell: Cell, layout: Layout) -> Tensor:

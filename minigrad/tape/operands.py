@@ -130,6 +130,8 @@ def are_constants(operands: Sequence[Any]) -> bool:
 
 def with_constants_moved(operands: Sequence[Any]) -> Sequence[Any]:
     """The operands, with the 0-d constants on "cpu" if all other tensors are there."""
+    if not any([getattr(x, "_follows", False) for x in operands]):
+        return operands
     devices = {x._cell.data.device for x in operands if is_tensor(x) and not x._follows}
     if devices != {"cpu"}:
         return operands

@@ -2,6 +2,7 @@
 
 import importlib.util
 
+from minigrad.compat.versions import TORCHVISION_VERSION, Version
 from minigrad.lazy import load_on_first_use
 
 if importlib.util.find_spec("PIL") is None:
@@ -9,6 +10,7 @@ if importlib.util.find_spec("PIL") is None:
 
 from minigrad.vision import datasets, transforms, utils
 
+__version__ = Version(f"{TORCHVISION_VERSION}+minigrad")
 __all__ = ["datasets", "transforms", "utils"]
 
 load_on_first_use(__name__)

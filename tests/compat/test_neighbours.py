@@ -71,7 +71,7 @@ def test_tensorboard_gets_the_numbers_of_tensors(tmp_path):
         writer.add_scalar("loss", x.sum(), 7)
         writer.add_histogram("weights", values=x, global_step=8)
         writer.add_image("picture", x.reshape(3, 2, 2), 9)
-        with pytest.raises(NotImplementedError, match="minigrad lacks"):
+        with pytest.warns(UserWarning, match="no graph is logged"):
             writer.add_graph(mg.nn.ReLU(), x)
     (file,) = tmp_path.glob("events.*")
     records, found = file.read_bytes(), {}

@@ -49,7 +49,7 @@ def test_a_parameter_that_drops_out_of_its_module_warns(move):
 
 CONSTANTS = [
     lambda: mg.tensor(2.0),
-    lambda: mg.full((), 2),
+    lambda: copy.deepcopy(mg.full((), 2)).detach(),
     lambda: mg.tensor(4).float().sqrt(),
     lambda: (mg.ones(()) + mg.tensor(3.0)) / 2,
 ]
@@ -58,6 +58,7 @@ USES = [
     lambda x, c: c * x.sum(),
     lambda x, c: mg.max(x, c),
     lambda x, c: mg.where(x > 0, x, c),
+    lambda x, c: F.cross_entropy(x, c.long() - 1),
     lambda x, c: mg.stack([c, x.sum()]),
     lambda x, c: mg.kernel(lambda x, c: x * c)(x, c),
     lambda x, c: mg.compile(lambda x: x * c, replay=True)(x),
@@ -80,7 +81,9 @@ def test_a_constant_without_a_device_follows_the_other_operand(use, own_registry
 def test_other_tensors_on_gl_still_take_the_result_there():
     x = mg.ones(2, device="cpu")
     chosen = [mg.tensor(2.0, device="gl"), mg.tensor(2.0).to("gl"), mg.tensor(2.0, requires_grad=True)]
-    for other in *chosen, mg.ones(2).sum(), mg.ones(1):
+    module = nn.Module()
+    module.register_buffer("scale", mg.tensor(2.0))
+    for other in *chosen, module.to("gl").scale, mg.ones(2).sum(), mg.ones(1):
         assert (x * other).device == "gl"
     assert (mg.tensor(2.0) * mg.ones(2)).device == "gl"
 
@@ -122,6 +125,8 @@ def test_print_options():
 def test_older_spellings():
     x = mg.tensor([1.0, 2.0], requires_grad=True)
     assert x.new(2, 3).shape == (2, 3) and x.long().new([[7]]).dtype == mg.int64 and x.new().shape == (0,)
+    assert x.new([1, 2, 3]).resize_(2, 2).tolist() == [[1, 2], [3, 0]] and x.new(5).resize_as_(x).shape == (2,)
+    assert isinstance(x.dtype, mg.dtype) and mg.utils.data.DistributedSampler is mg.distributed.DistributedSampler
     assert x.type() == "torch.FloatTensor" and x.type(x.long().type()).dtype == mg.int64
     assert nn.Linear(1, 1).type(mg.DoubleTensor).weight.dtype == mg.float64
     variable = mg.autograd.Variable(x * 2, requires_grad=True)
@@ -188,6 +193,7 @@ def test_a_modules_private_dicts_are_live():
     model._modules["1"] = nn.Tanh()
     assert [type(layer) for layer in copy.deepcopy(model)._modules.values()] == [nn.BatchNorm1d, nn.Tanh]
     assert list(model[0]._parameters) == ["weight", "bias"] and len(model[0]._buffers) == 3
+    assert next(reversed(model._modules.values())) is model[1]
 
 
 def test_a_module_may_still_use_the_newer_names_itself():

@@ -1,11 +1,14 @@
 """`python -m minigrad run` and `install_as_torch`: minigrad under PyTorch's name, with its rule for devices."""
 
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
 
 import pytest
+
+import minigrad as mg
 
 
 @pytest.fixture
@@ -27,10 +30,16 @@ def run(tmp_path):
 @pytest.mark.shaders
 def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
     script = """
-        import pickle, pytest, torch, torch.backends.cudnn as cudnn, torch.nn.functional as F
+        import multiprocessing, pickle, sys, pytest, torch, torch.backends.cudnn as cudnn, torch.nn.functional as F
         from torch.autograd import Variable
         from helper import nn
 
+        def trains_on():
+            return torch.ones(1).cuda().neg().device
+
+        if sys.platform == "linux":  # Naming the GPU has not opened it, so a forked worker can.
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert pool.apply(trains_on) == "gl"
         assert torch.cuda.is_available() and torch.backends.mps.is_available() and torch.cuda.device_count() == 1
         x = torch.randn(16, 2)
         assert x.device.type == "cpu" and not x.is_cuda and x.type() == "torch.FloatTensor"
@@ -41,6 +50,7 @@ def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
         for y in moved:
             assert (y.device.type, y.device.index, y.type()) == ("gl", 0, "torch.cuda.FloatTensor")
             assert y.is_cuda and isinstance(y, torch.cuda.FloatTensor) and not isinstance(x, torch.cuda.FloatTensor)
+            assert y.type(torch.FloatTensor).device == "cpu" and not isinstance(y, torch.FloatTensor)
         with pytest.raises(RuntimeError, match="no device cuda:1"):
             x.to("cuda:1")
 
@@ -58,6 +68,9 @@ def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
         assert loss.is_cuda and loss.dtype == torch.float32 and loss < 1e-3 and torch.cuda.memory_allocated()
         torch.save(model.state_dict(), "model.pt")
         assert torch.load("model.pt")["module.weight"].is_cuda
+        assert not torch.load("model.pt", {"cuda:0": "cpu"})["module.weight"].is_cuda
+        line = torch.linspace(0, 1000, 50_000).cuda()  # On "cuda", lstsq drops no small singular value.
+        assert abs(torch.linalg.lstsq(torch.stack([line**0, line], 1), 5 + line / 100).solution[0] - 5) < 0.01
         torch.set_default_tensor_type("torch.cuda.FloatTensor")
         assert torch.zeros(2).is_cuda
         print(torch.cuda.get_device_name(0))
@@ -66,9 +79,9 @@ def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
     assert done.stderr.count("\n") == 1 and f"mean gl, which is {done.stdout.strip()}" in done.stderr
 
 
-def test_names_are_minigrads_own_and_what_is_missing_says_so(run):
+def test_names_are_minigrads_own_and_what_is_missing_says_so(run, tmp_path):
     script = """
-        import sys, pytest, minigrad, torch, torchvision, torch.onnx, torch.multiprocessing as mp
+        import pickle, sys, pytest, tensorboardX, minigrad, torch, torchvision, torch.onnx, torch.multiprocessing as mp
         import torchvision.transforms.functional as TF
         from torch.distributed import init_process_group
         from torch.nn.parallel import DistributedDataParallel
@@ -78,7 +91,12 @@ def test_names_are_minigrads_own_and_what_is_missing_says_so(run):
 
         assert torch is minigrad and torchvision is minigrad.vision and TF is torchvision.transforms.functional
         assert DataLoader is minigrad.utils.data.DataLoader and torch.nn.__spec__.name == "minigrad.nn"
-        assert torch.__version__.startswith("2.") and not torch.cuda.is_available()
+        assert "2.2" < torch.__version__ < (3,) and torchvision.__version__ >= "0.9" and torch.version.cuda is None
+        assert not torch.cuda.is_available()
+        with tensorboardX.SummaryWriter("runs") as writer:
+            writer.add_scalar("loss", torch.nn.Parameter(torch.ones(())))
+        with open("weight.pickle", "wb") as file:
+            pickle.dump(torch.nn.Parameter(torch.ones(2)), file)
         assert Rearrange("a b -> b a")(torch.ones(2, 3)).shape == (3, 2)
         for statement, name in [
             ("torch.fft", "torch.fft"),
@@ -110,6 +128,7 @@ def test_names_are_minigrads_own_and_what_is_missing_says_so(run):
     done = run(script, "--help", "--", "run", status=3, MINIGRAD_DEVICE="cpu")
     assert done.stdout == "tensor([2., 2.]) ['--help', '--', 'run']\n"
     assert done.stderr.count("\n") == 1 and "No GPU driver" in done.stderr
+    assert type(pickle.loads((tmp_path / "weight.pickle").read_bytes())) is mg.nn.Parameter
 
 
 def test_a_traceback_starts_in_the_script(run):

@@ -1,5 +1,7 @@
 """Datasets, the order in which to visit them, and a loader that makes batches."""
 
+from typing import TYPE_CHECKING
+
 from minigrad.lazy import load_on_first_use
 from minigrad.utils.data.datasets import (
     ChainDataset,
@@ -20,12 +22,16 @@ from minigrad.utils.data.samplers import (
     WeightedRandomSampler,
 )
 
+if TYPE_CHECKING:
+    from minigrad.distributed import DistributedSampler
+
 __all__ = [
     "BatchSampler",
     "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",
@@ -39,4 +45,4 @@ __all__ = [
     "random_split",
 ]
 
-load_on_first_use(__name__)
+load_on_first_use(__name__, "distributed")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -55,8 +56,8 @@ class SummaryWriter(tensorboardX.SummaryWriter):  # type: ignore[misc]
         return self.log_dir
 
     def add_graph(self, *args: Any, **kwargs: Any) -> None:
-        """Raise, because that takes PyTorch's tracer."""
-        raise NotImplementedError(lacks("SummaryWriter.add_graph", "draw the tape with minigrad.autograd.graph"))
+        """Warn that no graph is written. That takes PyTorch's tracer, and is no reason to end a run."""
+        warnings.warn(lacks("SummaryWriter.add_graph", "no graph is logged, but see autograd.graph"), stacklevel=2)
 
     add_audio = _taking_tensors(tensorboardX.SummaryWriter.add_audio)
     add_embedding = _taking_tensors(tensorboardX.SummaryWriter.add_embedding)
