@@ -114,7 +114,7 @@ def compare_optimizer(name, options):
             loss.backward()
             return loss
 
-        for _ in range(5):
+        for _ in range(1 if name == "LBFGS" else 5):  # One step of LBFGS is twenty.
             optimizer.step(closure)
         results.append((params, set(optimizer.state[params[0]])))
     (got, our_names), (expected, their_names) = results
