@@ -29,6 +29,7 @@ MOVED = {
     "gl.context": "gl",
     "gl.memory": "gl",
     "gl.schedule": "gl",
+    "nn.functional.pooling": "nn.functional.adaptive_pooling",
     "ops.activations": "ops.pointwise.activations",
     "ops.arithmetic": "ops.pointwise.arithmetic",
     "ops.arrange": "ops.shape.arrange ops.shape.join",

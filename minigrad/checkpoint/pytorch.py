@@ -66,6 +66,8 @@ class _Archive:
         self._archive = archive
         self._place = place
         self._limit = max(_MAX_GROWTH * size, _ANY_FILE_MAY_GROW_TO)
+        # A byte of a pickle takes far longer to read than a byte of numbers, and may become a whole object.
+        self._pickle_limit = min(max(10 * size, 2**19), _MAX_PICKLE_BYTES)
         self._copies_left = self._limit // _MAX_GROWTH
         self._storages: dict[str, _Storage] = {}
         # The members lie in one folder, which has the name that the file had.
@@ -92,10 +94,10 @@ class _Archive:
 
     def _bytes(self, name: str) -> bytes:
         member = self._member(name)
-        if member.file_size > _MAX_PICKLE_BYTES:
+        if member.file_size > self._pickle_limit:
             raise FormatError(f"it is oversized: {name} has {member.file_size:,} bytes")
         with self._archive.open(member) as stream:
-            return stream.read(_MAX_PICKLE_BYTES)
+            return stream.read(self._pickle_limit)
 
     def _find(self, name: str) -> Any:
         """What a name in the pickle stands for. This is all that a file can reach."""

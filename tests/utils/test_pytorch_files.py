@@ -139,6 +139,7 @@ DAMAGED = {
     "a negative stride": (lambda: with_tensor((2,), (-1,)), "not all counts"),
     "repeated numbers": (lambda: with_tensor((10**6, 10**6), (0, 0)), "oversized"),
     "a zip bomb": (lambda: with_members({"data/0": bytes(2**26 + 1)}, zipfile.ZIP_DEFLATED), "oversized"),
+    "a pickle bomb": (lambda: with_members({"data.pkl": b"]" * 10**7}, zipfile.ZIP_DEFLATED), "oversized"),
     "a long string": (lambda: with_members({"data.pkl": b"X\xff\xff\xff\x7f."}), "malformed"),
     "a huge key": (lambda: with_members({"data.pkl": b"}" + DOUBLED + b"Ns."}), "too large"),
     "many copies": (lambda: with_members({"data.pkl": COPIED + b"."}), "oversized"),

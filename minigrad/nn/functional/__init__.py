@@ -17,6 +17,12 @@ from minigrad.nn.functional.activations import (
     softplus,
     tanh,
 )
+from minigrad.nn.functional.adaptive_pooling import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+)
 from minigrad.nn.functional.basic import dropout, dropout2d, embedding, one_hot, scaled_dot_product_attention
 from minigrad.nn.functional.classification import cross_entropy, nll_loss
 from minigrad.nn.functional.convolution import conv1d, conv2d, conv_transpose1d, conv_transpose2d
@@ -39,10 +45,6 @@ from minigrad.nn.functional.normalization import (
 )
 from minigrad.nn.functional.padding import pad
 from minigrad.nn.functional.pooling import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool2d,
-    adaptive_max_pool1d,
-    adaptive_max_pool2d,
     avg_pool1d,
     avg_pool2d,
     max_pool1d,

@@ -10,7 +10,7 @@ import numpy as np
 
 from minigrad.core.dtypes import Array, float32, int64
 from minigrad.core.layout import as_ints, replaced
-from minigrad.nn.functional.pooling import average_bins
+from minigrad.nn.functional.adaptive_pooling import average_bins
 from minigrad.ops.common import public
 from minigrad.tensor import Tensor
 
