@@ -113,6 +113,7 @@ def test_a_step_takes_few_dispatches_and_reads_nothing_back(compile, gl_calls):
     assert "float op_elu(float x, float alpha)" in trainer.step.plan.glsl()
 
 
+@pytest.mark.slow
 def test_under_the_minimum_limits(compile, strict, tuning):
     same_as_eager(compile, model=lambda: nn.Sequential(nn.Linear(4, 36), nn.ELU(), nn.Linear(36, 3)), sizes=(12,) * 3)
 

@@ -11,8 +11,6 @@ import pytest
 import minigrad as mg
 from minigrad import nn, optim
 
-STEPS = 10_000 if os.environ.get("CI") else 400
-
 
 @pytest.fixture
 def no_collector():
@@ -42,7 +40,7 @@ def resident_bytes():
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
-def check_a_long_run(compile_shader):
+def check_a_long_run(compile_shader, steps):
     def gl_bytes():
         return mg.gl.memory_allocated() + mg.gl.memory_cached()
 
@@ -57,7 +55,7 @@ def check_a_long_run(compile_shader):
     allocated, held, objects = mg.gl.memory_allocated(), gl_bytes(), sys.getallocatedblocks()
     resident = resident_bytes() if sys.platform == "linux" else 0
 
-    for _ in range(STEPS):
+    for _ in range(steps):
         assert np.isfinite(step(int(rng.integers(1, 65))))
     step(64)
     assert compile_shader.call_count == compilations > 0
@@ -68,22 +66,25 @@ def check_a_long_run(compile_shader):
 
 
 @pytest.mark.opengl  # WebGPU's cache of bind groups is bounded, but takes thousands of steps to fill.
-def test_memory_stays_flat_and_nothing_is_compiled(run_python):
+@pytest.mark.parametrize("steps", [400, pytest.param(10_000, marks=pytest.mark.slow)])
+def test_memory_stays_flat_and_nothing_is_compiled(run_python, steps):
     """In a process of its own: in the heap that other tests leave, the resident size moves by megabytes."""
-    script = """
+    script = f"""
         from unittest import mock
         from calls import entry_points
         from test_long_runs import check_a_long_run
 
         owner, method = entry_points()["compilations"]
         with mock.patch.object(owner, method, autospec=True, side_effect=getattr(owner, method)) as spy:
-            check_a_long_run(spy)
+            check_a_long_run(spy, {steps})
     """
     folders = os.pathsep.join(map(str, Path(__file__).parents[:2]))
     run_python(script, timeout=600, PYTHONPATH=folders, MINIGRAD_TUNING="software")  # A GPU's tiles suit the batch.
 
 
-@pytest.mark.parametrize(("device", "depth"), [("cpu", 100_000), ("gl", 100_000 if os.environ.get("CI") else 10_000)])
+@pytest.mark.parametrize(
+    ("device", "depth"), [("cpu", 100_000), ("gl", 10_000), pytest.param("gl", 100_000, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("backward", [True, False], ids=["backward", "dropped"])
 def test_a_deep_tape(no_collector, device, depth, backward):
     x, minus_one = mg.ones(2, device=device, requires_grad=True), mg.full((2,), -1.0, device=device)

@@ -64,6 +64,7 @@ def test_a_small_layer_is_shared_out_widely(launches, function, shapes, invocati
     assert max(launches)[1] >= workgroups
 
 
+@pytest.mark.slow
 def test_the_check_tries_every_tiling_in_every_layout(monkeypatch, fresh_plans):
     seen, operand_macros = [], matmul_kernel._operand_macros
 

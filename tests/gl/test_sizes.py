@@ -150,6 +150,7 @@ SPLIT = {
 
 
 @pytest.mark.parametrize("case", SPLIT)
+@pytest.mark.slow
 def test_split_to_fit_a_block(case, tuning, dispatched):
     function, *shapes = SPLIT[case]
     arrays = [noise(*shape, seed=seed) for seed, shape in enumerate(shapes)]
@@ -243,6 +244,7 @@ def test_split_cross_entropy(classes):
 
 
 @pytest.mark.parametrize("shape", [(5001,), (901, 7), (301, 24)])
+@pytest.mark.slow
 def test_scatter_add_into_a_split_table(shape):
     table, index = noise(*shape), np.arange(1500) ** 2 % shape[0]
     rows, expected = noise(1500, *shape[1:]), table.astype(float)
@@ -286,6 +288,7 @@ def test_the_work_in_a_dispatch_is_bounded(tuning, monkeypatch):
 # Sizes that ordinary models have
 
 
+@pytest.mark.slow
 def test_cross_entropy_over_a_vocabulary():
     row, labels = noise(50_257) * 8, np.arange(1024) * 49
     x = mg.tensor(row).repeat(1024, 1).requires_grad_()

@@ -127,6 +127,7 @@ def test_an_adapter_with_fast_maths_is_not_used(wgpu, run_python):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="hides Linux's drivers")
 @pytest.mark.parametrize("in_ci", [False, True])
+@pytest.mark.slow
 def test_without_any_driver_the_tests_pass_on_cpu_except_in_ci(in_ci):
     unset = {"CI", "DISPLAY", "MINIGRAD_DRIVER", "MINIGRAD_TESTS_DRIVER"}
     variables = {name: value for name, value in os.environ.items() if name not in unset}

@@ -353,5 +353,6 @@ def check_random_body(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_random_bodies(seed, strict):
     check_random_body(seed)

@@ -72,6 +72,7 @@ def test_convolution(torch, device, strict, case):
 
 
 @pytest.mark.parametrize("case", ["same", "rows in fours", "dilated", "pointwise"])
+@pytest.mark.slow
 def test_convolution_with_an_epilogue(torch, strict, tuning, case):
     assert_like_pytorch(torch, *convolution(case), wrap=mg.compile)
 
@@ -80,6 +81,7 @@ def test_convolution_with_an_epilogue(torch, strict, tuning, case):
     ("case", "block"),
     [("same", 8192), ("strided", 2048), ("more padding than kernel", 2048), ("dilated", 2048), ("long signal", 2048)],
 )
+@pytest.mark.slow
 def test_convolution_in_pieces(torch, case, block):
     with strict_mode(max_block_bytes=block):
         assert_like_pytorch(torch, *convolution(case))
@@ -113,6 +115,7 @@ def test_max_pooling(torch, device, strict, case):
 
 @pytest.mark.parametrize("case", ["tiles", "overlapping", "with gaps"])
 @pytest.mark.parametrize("block", [2048, 8192])
+@pytest.mark.slow
 def test_max_pooling_in_pieces(torch, case, block):
     function, _ = pooling(case)
     with strict_mode(max_block_bytes=block):

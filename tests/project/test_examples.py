@@ -48,6 +48,7 @@ def test_digits(run_example):
     assert figures(run_example("digits"), "Test accuracy:")[-1] >= 96
 
 
+@pytest.mark.slow
 def test_pinn(run_example):
     assert figures(run_example("pinn"), "Largest error:")[-1] < 0.05
 
@@ -64,12 +65,14 @@ def test_the_code_of_the_lesson(run_python):
     assert "mish_grad" in run_python(f"{code}\nprint(profile)", MINIGRAD_CPU_HANDOFF=None).stdout
 
 
+@pytest.mark.slow
 def test_data_parallel(run_example, mpiexec):
     output = run_example("data_parallel", prefix=mpiexec)
     assert "rank 1 of 2" in output and figures(output, "Mean squared error:")[-1] < 0.05
 
 
 @pytest.mark.parametrize("name, suffix", [("fashion_mnist", ".gz"), ("fashion_cnn", "")])
+@pytest.mark.slow
 def test_fashion_examples_learn_from_idx_files(run_example, tmp_path, name, suffix):
     rng = np.random.default_rng(0)
     for part, count in ("train", 400), ("t10k", 50):

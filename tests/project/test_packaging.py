@@ -33,6 +33,7 @@ def pip(*args):
 
 @pytest.mark.shaders
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_trains(source, tmp_path, run_python):
     clone = tmp_path / "clone"
     shutil.copytree(ROOT / "minigrad", clone / "minigrad", ignore=shutil.ignore_patterns("__pycache__"))

@@ -27,6 +27,7 @@ def test_a_custom_op_trains(last_figure):
 
 
 @pytest.mark.opengl
+@pytest.mark.slow
 def test_the_distance_field_is_drawn_as_a_ring(last_figure, tmp_path):
     assert last_figure("sdf") < 0.02
     is_shape = np.asarray(Image.open(tmp_path / "sdf.png"))[..., 2] < 200

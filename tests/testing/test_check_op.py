@@ -116,6 +116,7 @@ RIGHT = {
 
 @pytest.mark.shaders
 @pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.slow
 def test_a_right_op_needs_no_help(name):
     assert check_op(RIGHT[name]()) == 2
 

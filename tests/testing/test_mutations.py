@@ -182,6 +182,7 @@ def survivors(op, errors):
 
 
 @pytest.mark.parametrize("op", [op for op in BUILT_IN if chosen_errors(op)], ids=lambda op: op.name)
+@pytest.mark.slow
 def test_every_planted_error_is_caught(op):
     random.seed(0)
     assert not op.rules or passes_gradcheck(op)
