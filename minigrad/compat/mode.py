@@ -12,12 +12,16 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from minigrad import gl
 from minigrad.absent import MissingModuleError, explain_missing_names, lacks
 from minigrad.compat.versions import PYTORCH_VERSION, Version
 from minigrad.core.device import ALIASES, set_default_device
 from minigrad.gl.drivers.current import process
 from minigrad.nn import Parameter
+from minigrad.ops.creation import tensor
+from minigrad.tape.leaks import warn_of_lost_gradient
 from minigrad.tensor import Tensor
 
 _PACKAGES = {"torch": "minigrad", "torchvision": "minigrad.vision"}
@@ -54,6 +58,7 @@ def enter() -> bool:
     # tensorboardX and others know a tensor by the word "torch" in the name of its class.
     Tensor.__module__ = Parameter.__module__ = "minigrad.torch"
     Tensor.__getattr__ = _missing_method  # type: ignore[attr-defined]
+    Tensor.__array_wrap__ = _wrap_as_tensor  # type: ignore[method-assign]
     return True
 
 
@@ -113,5 +118,15 @@ def _explain_what_it_lacks(module: types.ModuleType) -> None:
     vars(module).setdefault("__path__", [])  # Only for a package does `from module import name` ask the finders.
 
 
-def _missing_method(tensor: Tensor, name: str) -> Any:
+def _missing_method(self: Tensor, name: str) -> Any:
     raise AttributeError(lacks(f"minigrad.Tensor.{name}"))
+
+
+def _wrap_as_tensor(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    """In PyTorch, `np.exp(x)` and `np.clip(x, 0, 1)` are tensors, and scripts go on to call a tensor's methods."""
+    ufunc, operands = (None, [self]) if context is None else context[:2]
+    warn_of_lost_gradient(ufunc, operands, array)
+    try:
+        return tensor(np.asarray(array), device=self.device)
+    except TypeError:  # No tensor holds that dtype.
+        return array

@@ -9,12 +9,14 @@ from minigrad import accelerator, gl
 from minigrad.core import dtypes
 from minigrad.core.device import ALIASES, as_device
 from minigrad.cuda import amp
+from minigrad.cuda.event import Event
 from minigrad.ops.tensor_types import CudaConstructor, as_cuda_device
 
 __all__ = [
     "BoolTensor",
     "ByteTensor",
     "DoubleTensor",
+    "Event",
     "FloatTensor",
     "HalfTensor",
     "IntTensor",

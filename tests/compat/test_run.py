@@ -30,7 +30,8 @@ def run(tmp_path):
 @pytest.mark.shaders
 def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
     script = """
-        import multiprocessing, pickle, sys, pytest, torch, torch.backends.cudnn as cudnn, torch.nn.functional as F
+        import multiprocessing, pickle, sys, time, pytest, torch, torch.backends.cudnn as cudnn
+        import torch.nn.functional as F
         from torch.autograd import Variable
         from helper import nn
 
@@ -73,6 +74,13 @@ def test_a_script_trains_on_the_gpu_under_pytorchs_device_rule(run):
         assert abs(torch.linalg.lstsq(torch.stack([line**0, line], 1), 5 + line / 100).solution[0] - 5) < 0.01
         torch.set_default_tensor_type("torch.cuda.FloatTensor")
         assert torch.zeros(2).is_cuda
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        with pytest.raises(ValueError, match="call record"):
+            start.elapsed_time(end)
+        time.sleep(0.02)
+        end.record()
+        assert start.elapsed_time(end) == -end.elapsed_time(start) > 10
         print(torch.cuda.get_device_name(0))
     """
     done = run(script)
@@ -129,6 +137,26 @@ def test_names_are_minigrads_own_and_what_is_missing_says_so(run, tmp_path):
     assert done.stdout == "tensor([2., 2.]) ['--help', '--', 'run']\n"
     assert done.stderr.count("\n") == 1 and "No GPU driver" in done.stderr
     assert type(pickle.loads((tmp_path / "weight.pickle").read_bytes())) is mg.nn.Parameter
+
+
+def test_numpys_functions_give_tensors_as_in_pytorch(run):
+    script = """
+        import numpy as np, pytest, torch
+
+        x = torch.tensor([[-1.0, 4.0]])
+        assert torch.equal(np.clip(x, 0, 1), torch.tensor([[0.0, 1.0]]))
+        assert torch.equal(np.transpose(x, (1, 0)), x.T) and torch.equal(np.abs(x), x.abs())
+        assert torch.equal(np.sqrt(x[0, 1]), torch.tensor(2.0))
+        assert torch.equal(x[np.greater(x, 0)], torch.tensor([4.0]))
+        assert np.multiply(x, 1j).tolist() == [[-1j, 4j]] and type(np.asarray(x)) is np.ndarray
+        total = np.zeros((1, 2))
+        np.add(total, x, out=total)
+        assert total.tolist() == [[-1, 4]]
+        with pytest.warns(RuntimeWarning, match="exp: NumPy computed") as caught:
+            assert not np.exp(x.requires_grad_()).requires_grad
+        assert caught[0].filename.endswith("train.py")
+    """
+    run(script, MINIGRAD_DEVICE="cpu")
 
 
 def test_a_traceback_starts_in_the_script(run):
